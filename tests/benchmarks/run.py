@@ -7,6 +7,7 @@ import os
 import shutil
 import statistics
 import subprocess
+import tempfile
 import time
 from pathlib import Path
 
@@ -16,11 +17,14 @@ import shardtool_cli
 from .harness import Bench
 
 SCENARIOS = sorted(path.stem for path in Path(__file__).with_name("scenarios").glob("[a-z]*.py"))
+DISK = Path(tempfile.gettempdir(), "shardtool-bench")
 
 
-def seconds(command, bench):
+def seconds(command, race, bench):
     shutil.rmtree(bench.out, ignore_errors=True)
     bench.out.unlink(missing_ok=True)
+    if race.before:
+        race.before()
     is_shell = isinstance(command, str)
     environment = {k: v for k, v in os.environ.items() if k != "PYTHONUNBUFFERED"}
     start = time.perf_counter()
@@ -37,29 +41,35 @@ def seconds(command, bench):
     return time.perf_counter() - start
 
 
+def verdict(ratio, target):
+    if target is None:
+        return "none"
+    return f"{target:.2g}x" if ratio >= target else f"{target:.2g}x, missed"
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("scenarios", nargs="*", help=f"of {', '.join(SCENARIOS)}; all by default")
     parser.add_argument("--folder", required=True, help="for the corpora; best memory-backed")
+    parser.add_argument("--disk", default=DISK, help="for the corpora that are read cold")
     parser.add_argument("--runs", type=int, default=5, help="of each side; the median counts")
     parser.add_argument("--only", default="", help="only the races with this in their title")
     arguments = parser.parse_args()
     for package in (shardtool, shardtool_cli):  # As installing a wheel does.
         compileall.compile_dir(Path(package.__file__).parent, quiet=1)
 
-    bench = Bench(arguments.folder)
+    bench = Bench(arguments.folder, arguments.disk)
     print("| Job | shardtool | Peer | Its time | Ratio | Target |\n|---|--:|---|--:|--:|--:|")
     for name in arguments.scenarios or SCENARIOS:
         for race in importlib.import_module(f".scenarios.{name}", __package__).races(bench):
             if arguments.only not in race.title:
                 continue
-            seconds(race.ours, bench)  # Warms the caches for both.
+            seconds(race.ours, race, bench)  # Warms the caches for both.
             sides = race.ours, race.peer
-            runs = [[seconds(side, bench) for side in sides] for _ in range(arguments.runs)]
+            runs = [[seconds(side, race, bench) for side in sides] for _ in range(arguments.runs)]
             ours, peer = map(statistics.median, zip(*runs, strict=True))
-            missed = "" if peer / ours >= race.target else ", missed"
             cells = [race.title, f"{ours:.3f} s", race.peer_name, f"{peer:.3f} s"]
-            cells += [f"{peer / ours:.2f}x", f"{race.target:.2g}x{missed}"]
+            cells += [f"{peer / ours:.2f}x", verdict(peer / ours, race.target)]
             print(f"| {' | '.join(cells)} |", flush=True)
     shutil.rmtree(bench.out, ignore_errors=True)
 

@@ -4,7 +4,16 @@ import io
 import json
 import sys
 
-from ..harness import Race, call, on_every_core, shardtool, tars, webdataset_samples, without_torch
+from ..harness import (
+    Race,
+    audio_of,
+    call,
+    on_every_core,
+    shardtool,
+    tars,
+    webdataset_samples,
+    without_torch,
+)
 
 PEER = "webdataset and soundfile"
 
@@ -40,7 +49,7 @@ def _rows(shard):
     return [
         {
             "key": s["__key__"],
-            "duration": info(io.BytesIO(s["wav"])).duration,
+            "duration": info(io.BytesIO(audio_of(s))).duration,
             "text": s["txt"].decode(),
         }
         for s in webdataset_samples(shard)
@@ -56,4 +65,4 @@ def _decode(shard):
     from soundfile import read
 
     for sample in webdataset_samples(shard):
-        read(io.BytesIO(sample["wav"]), dtype="float32")
+        read(io.BytesIO(audio_of(sample)), dtype="float32")

@@ -9,7 +9,7 @@ import sys
 from functools import cache, partial
 from pathlib import Path
 
-from ..harness import CORES, Race, call, shardtool, tars
+from ..harness import CORES, Race, audio_of, call, shardtool, tars
 
 FRAMES = 12_000
 WORKERS = min(CORES, 4)
@@ -62,7 +62,7 @@ def _decoded(what, sample):
     import soundfile
     import torch
 
-    wave, rate = soundfile.read(io.BytesIO(sample["wav"]), dtype="float32")
+    wave, rate = soundfile.read(io.BytesIO(audio_of(sample)), dtype="float32")
     inputs = wave if what == "waveforms" else _extractor().extract(wave, rate)
     return {"__key__": sample["__key__"], "inputs": torch.from_numpy(inputs), "txt": sample["txt"]}
 
