@@ -64,14 +64,13 @@ def convert(
         format = conversion.format or (current if keep else "wav")
 
         depth = depth_of(reader.codec)
-        fits_float32 = depth.bits <= (32 if depth.is_float else 24)
-        blocks = reader.blocks(None, span, np.float32 if fits_float32 else np.float64)
+        blocks = reader.blocks(None, span, np.float32 if depth.fits_float32 else np.float64)
         if channels != reader.channels:
             blocks = map(mix_down, blocks)
         if rate != reader.sample_rate:
             blocks = resample_blocks(blocks, reader.sample_rate, rate, channels)
         if depth.is_float:
-            blocks = map(_finite, blocks)
+            blocks = map(finite, blocks)
         if (depth.is_lossy and (processed or conversion.format)) or (processed and depth.bits < 16):
             depth = Depth(16)
         return format, encode(blocks, format, rate, channels, depth)
@@ -95,7 +94,7 @@ def resample(waveform: Samples, rate: int, target: int) -> Samples:
     return resampled
 
 
-def _finite(block: Samples) -> Samples:
+def finite(block: Samples) -> Samples:
     import numpy as np
 
     if not np.isfinite(block).all():

@@ -17,6 +17,10 @@ class Depth(NamedTuple):
     full_scale: float = 1.0
     """The largest positive sample, or where floats would clip."""
 
+    @property
+    def fits_float32(self) -> bool:
+        return self.bits <= (32 if self.is_float else 24)
+
 
 @cache
 def depth_of(codec: str) -> Depth:

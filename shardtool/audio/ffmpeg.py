@@ -22,6 +22,7 @@ _OPTIONS = {
 _LOSSLESS = ("pcm_", "flac", "alac", "ape", "wavpack", "shorten", "tta", "tak", "wmalossless")
 _SAMPLE_TYPES = {"u8": "pcm_u8", "s16": "pcm_16", "s32": "pcm_32", "flt": "float", "dbl": "double"}
 _CONTAINER_NAMES = {"nistsphere": "sphere"}
+_ALSO_FORMATS = ("flac", "mp3", "opus")
 
 
 class FfmpegReader(Reader):
@@ -78,8 +79,10 @@ def _codec(container: Any, context: Any, frame: Any) -> str:
     name: str = context.codec.canonical_name
     outer = container.format.name.partition(",")[0]
     outer = _CONTAINER_NAMES.get(outer, outer)
+    # A codec's name alone would say that the file is one of that format, and needs no converting.
+    names_container = outer == "wav" or name in _ALSO_FORMATS or name.startswith("pcm_")
     if not name.startswith(_LOSSLESS):
-        return f"wav/{name}" if outer == "wav" else name if name != "opus" else f"{outer}/opus"
+        return f"{outer}/{name}" if names_container else name
     sample_type = _SAMPLE_TYPES.get(frame.format.packed.name, "double")
     header = context.extradata or b""
     # FFmpeg widens 24 bits to 32, and only the codec's own header tells which it was.
@@ -89,4 +92,4 @@ def _codec(container: Any, context: Any, frame: Any) -> str:
         or (name == "flac" and int.from_bytes(header[12:14]) >> 4 & 31 < 24)
     ):
         sample_type = "pcm_24"
-    return f"{outer if name.startswith('pcm_') or outer == 'ogg' else name}/{sample_type}"
+    return f"{outer if names_container else name}/{sample_type}"

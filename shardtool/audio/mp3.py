@@ -5,11 +5,12 @@ or Info frame in front holds no audio; it declares the count and the encoder's d
 """
 
 import re
-import zlib
 from array import array
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
 from typing import NamedTuple
+
+from xxhash import xxh3_64_intdigest
 
 from .info import AudioInfo, cut_off, damaged, no_samples
 from .tags import after_tags, before_tags
@@ -63,7 +64,7 @@ class _Frames(NamedTuple):
 
 @dataclass(frozen=True)
 class _Recording:
-    """A long stream as a cache key, so that all its segments share one walk."""
+    """A stream as a cache key, so that all its segments share one walk."""
 
     fingerprint: tuple[int, ...]
     held: list[tuple[View, _Kind, int]] = field(compare=False)
@@ -188,11 +189,15 @@ def _muted(frames: View, kind: _Kind, count: int) -> View:
 
 
 def _frames_of(view: View, kind: _Kind, start: int) -> _Frames:
+    """A stream is known again by all of its bytes, or if it is long by a sample of them."""
     if view.size <= _LONG_BYTES:
-        return _walk(view, kind, start)
-    places = range(view.size - _SEARCH_BYTES, 0, -(view.size // 64))
-    sums = (zlib.crc32(view.read(offset, _SEARCH_BYTES)) for offset in places)
-    return _walk_once(_Recording((view.size, start, *sums), [(view, kind, start)]))
+        view = View.of(view.read(0, view.size))
+        parts = [view.head]
+    else:
+        places = range(view.size - _SEARCH_BYTES, 0, -(view.size // 64))
+        parts = [view.read(offset, _SEARCH_BYTES) for offset in places]
+    fingerprint = view.size, start, *map(xxh3_64_intdigest, parts)
+    return _walk_once(_Recording(fingerprint, [(view, kind, start)]))
 
 
 @lru_cache(maxsize=8)

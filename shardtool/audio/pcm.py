@@ -15,13 +15,10 @@ from .view import View
 class PcmReader(Reader):
     """A WAV whose samples are a plain array."""
 
-    trusted = True
-
     def __init__(self, view: View, stream: wav.Wav, info: AudioInfo) -> None:
         self._view = view
         self._wav = stream
-        self.sample_rate, self.channels, self.codec = info.sample_rate, info.channels, info.codec
-        self.declared = info.num_samples
+        self._trust(info)
 
     def _pieces(
         self, start: int, stop: int | None, step: int, dtype: Precision

@@ -4,8 +4,6 @@ from .info import AudioInfo
 from .view import ReadAt, View
 from .wav import plain_info
 
-__all__ = ["AudioInfo", "probe", "probe_bytes"]
-
 
 def probe(head: bytes, size: int, read_at: ReadAt) -> AudioInfo:
     """Describe `size` bytes of audio, or raise a DataError if they are cut off or no audio.
@@ -14,10 +12,6 @@ def probe(head: bytes, size: int, read_at: ReadAt) -> AudioInfo:
     `read_at(offset, count)` gives any others.
     """
     return plain_info(head, size) or _probe(View(head, size, read_at))
-
-
-def probe_bytes(data: bytes) -> AudioInfo:
-    return plain_info(data, len(data)) or _probe(View.of(data))
 
 
 def _probe(view: View) -> AudioInfo:

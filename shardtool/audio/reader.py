@@ -75,6 +75,11 @@ class Reader(ABC):
         if not position:
             raise no_samples()
 
+    def _trust(self, info: AudioInfo) -> None:
+        """For a stream that our own parser has measured."""
+        self.sample_rate, self.channels, self.codec = info.sample_rate, info.channels, info.codec
+        self.declared, self.trusted = info.num_samples, True
+
     @abstractmethod
     def _pieces(
         self, start: int, stop: int | None, step: int, dtype: Precision

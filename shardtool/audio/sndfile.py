@@ -125,13 +125,9 @@ class SndfileReader(Reader):
 class Mp3Reader(Reader):
     """libsndfile decodes the frames; which of them, and what to trim, we know better."""
 
-    trusted = True
-
     def __init__(self, stream: Mp3) -> None:
         self._stream = stream
-        info = stream.info()
-        self.sample_rate, self.channels, self.codec = info.sample_rate, info.channels, info.codec
-        self.declared = info.num_samples
+        self._trust(stream.info())
 
     def _pieces(
         self, start: int, stop: int | None, step: int, dtype: Precision

@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 import soundfile
 
+from shardtool.audio.probe import probe
+
 
 def signal(length=20_000, channels=1, seed=0):
     """A wavering tone in noise, whose loudness varies enough to exercise variable bit rates."""
@@ -40,6 +42,10 @@ def by_ffmpeg(format, codec, rate=16000, sample_format="s16", frames=1):
 
 def reference(data, dtype="float32"):
     return soundfile.read(io.BytesIO(data), dtype=dtype)[0]
+
+
+def probe_bytes(data):
+    return probe(data, len(data), lambda offset, count: data[offset : offset + count])
 
 
 def patched(data, offset, new):

@@ -8,9 +8,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from shardtool.audio.convert import FORMATS, Conversion, convert, cut, resample
 from shardtool.audio.decode import decode
-from shardtool.audio.probe import AudioInfo, probe_bytes
+from shardtool.audio.info import AudioInfo
 from shardtool.errors import DataError, UsageError
-from tests.audio.clips import by_ffmpeg, encoded, patched, reference, signal
+from tests.audio.clips import by_ffmpeg, encoded, patched, probe_bytes, reference, signal
 
 
 def tone(hertz, rate):
@@ -135,3 +135,15 @@ def test_default_formats(source, kept, segment):
     piece = cut(data, (9000, 12_345))
     assert probe_bytes(piece).codec == segment
     assert_array_equal(reference(piece), decode(data).waveform[9000:12_345])
+
+
+@pytest.mark.parametrize("container", ["matroska", "mp4"])
+@pytest.mark.parametrize(
+    ("format", "codec", "samples"), [("flac", "flac", "s16"), ("mp3", "libmp3lame", "s16p")]
+)
+def test_the_right_codec_in_another_container_is_converted(container, format, codec, samples):
+    data = by_ffmpeg(container, codec, sample_format=samples)
+    extension, converted = convert(data, Conversion(format=format))
+    assert extension == soundfile.info(io.BytesIO(converted)).format.lower() == format
+    if format == "flac":
+        assert_array_equal(reference(converted), decode(data).waveform)

@@ -8,10 +8,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+from shardtool.audio import mp3
 from shardtool.audio.decode import decode, open_audio
 from shardtool.audio.quiet import quiet
 from shardtool.errors import DataError
-from tests.audio.clips import Counting, by_ffmpeg, encoded, reference, signal, without_xing
+from tests.audio.clips import Counting, by_ffmpeg, encoded, patched, reference, signal, without_xing
 
 
 @pytest.mark.parametrize("subtype", ["PCM_U8", "PCM_16", "PCM_24", "PCM_32", "FLOAT", "DOUBLE"])
@@ -87,6 +88,19 @@ def test_spans_of_a_long_mp3_read_little_else(mode, monkeypatch):
         file = Counting(data)
         assert_array_equal(decode(file, (start, start + 900)).waveform, whole[start:][:900])
         assert file.count < len(data) / 5
+
+
+def test_spans_of_a_short_mp3_share_one_walk_but_a_damaged_copy_does_not(monkeypatch):
+    walks, walk = [], mp3._walk
+    monkeypatch.setattr(mp3, "_walk", lambda *given: walks.append(1) or walk(*given))
+    data = encoded("MP3", None, signal(60_000, seed=77))
+    whole = decode(data).waveform
+    for start in range(0, 50_000, 10_000):
+        piece = decode(io.BytesIO(data), (start, start + 900)).waveform
+        assert_array_equal(piece, whole[start:][:900])
+    assert len(walks) == 1
+    with pytest.raises(DataError, match="damaged"):
+        decode(patched(data, len(data) // 2, bytes(1000)), (0, 900))
 
 
 @pytest.mark.parametrize("name", ["ima", "aac"])

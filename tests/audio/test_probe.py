@@ -11,10 +11,19 @@ from hypothesis import strategies as st
 
 from shardtool.audio import flac
 from shardtool.audio.decode import decode
+from shardtool.audio.info import AudioInfo
 from shardtool.audio.levels import measure
-from shardtool.audio.probe import AudioInfo, probe, probe_bytes
+from shardtool.audio.probe import probe
 from shardtool.errors import DataError, MissingExtraError
-from tests.audio.clips import by_ffmpeg, encoded, patched, reference, signal, without_xing
+from tests.audio.clips import (
+    by_ffmpeg,
+    encoded,
+    patched,
+    probe_bytes,
+    reference,
+    signal,
+    without_xing,
+)
 
 ID3V1 = b"TAG" + bytes(125)
 ID3V2 = b"ID3\x04\0\0\0\0\x01\0" + bytes(128)
@@ -122,8 +131,9 @@ def test_common_formats_load_no_decoder(tmp_path):
     script = """
 import pathlib, sys
 import shardtool.audio.convert
-from shardtool.audio.probe import probe_bytes
-print([probe_bytes(path.read_bytes()).num_samples for path in pathlib.Path().iterdir()])
+from shardtool.audio.probe import probe
+files = [path.read_bytes() for path in pathlib.Path().iterdir()]
+print([probe(data, len(data), None).num_samples for data in files])
 print({"numpy", "soundfile", "av"} & set(sys.modules))
 """
     output = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
