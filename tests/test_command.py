@@ -4,19 +4,40 @@ import os
 import pty
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 from shardtool_cli.main import COMMANDS
-from tests.conftest import ROOT
 from tests.helpers import COMMAND, audio, clips, run, spawn, tar, unread, write_files
+from tests.manual import page, shell
 
 
 @pytest.mark.parametrize("name", COMMANDS)
 def test_each_command_has_an_example_and_is_in_the_manual(name):
     assert f"shardtool {name} " in run(name, "--help").stdout
-    assert f"`{name}" in (ROOT / "docs" / "commands.md").read_text()
+    assert f"`{name}" in page("commands")
+
+
+@pytest.mark.parametrize(
+    ("typed", "offered"),
+    [
+        ("man", "manifest"),
+        ("stft ch", "check"),
+        ("pack --max-c", "--max-count"),
+        ("pack --audio fl", "flac"),
+    ],
+)
+def test_the_manuals_line_makes_bash_complete(typed, offered):
+    if shell("echo $BASH_VERSINFO").stdout == "3\n":
+        pytest.skip("this bash, such as that of macOS, is too old")
+    [setup] = [line for line in page("commands").splitlines() if "bash_source" in line]
+    press_tab = f"""
+        COMP_WORDS=(shardtool {typed}) COMP_CWORD={len(typed.split())}
+        registered=($(complete -p shardtool))
+        "${{registered[-2]}}" shardtool
+        echo "${{COMPREPLY[@]}}"
+    """
+    assert shell(setup + press_tab).stdout.split() == [offered]
 
 
 def test_help_imports_nothing_heavy():
@@ -38,14 +59,6 @@ def test_a_closed_pipe_ends_quietly():
 def test_a_closed_pipe_does_not_hide_damage():
     write_files("in", {"a.wav": b"RIFFxx"})
     assert unread("verify", "in", "--json")[0] == unread("inspect", "in")[0] == 1
-
-
-def test_the_manuals_library_example_runs():
-    Path("sample_data").symlink_to(ROOT / "sample_data")
-    page = (ROOT / "docs" / "library.md").read_text()
-    names = {}
-    exec(page.split("```python")[1].split("```")[0], names)
-    assert names["rate"] == 16000 and names["wav_bytes"].startswith(b"RIFF")
 
 
 def test_the_source_is_a_pipe_or_else_the_current_folder():
