@@ -1,27 +1,13 @@
 """The built-in decoders that are little more than a call, each importing what it needs."""
 
-import importlib
 import io
-from types import ModuleType
 from typing import Any
 
 import msgspec
 
 from .. import limits
-from ..errors import DataError, MissingExtraError, import_extra
+from ..errors import DataError, import_extra
 from ..text import decode_text, parse_json
-from .walk import walk
-
-_FRAMEWORK_PACKAGES = {"torch": "torch", "paddle": "paddlepaddle"}
-
-
-def import_framework(module: str, purpose: str) -> ModuleType:
-    """Import torch or paddle, which no extra brings: their users choose the build."""
-    try:
-        return importlib.import_module(module)
-    except ImportError as error:
-        remedy = f"run `pip install {_FRAMEWORK_PACKAGES[module]}`"
-        raise MissingExtraError(f"{purpose} needs {module}", remedy=remedy) from error
 
 
 def load_text(data: bytes, encoding: str | None) -> str:
@@ -65,56 +51,12 @@ def load_cbor(data: bytes) -> Any:
         value = cbor2.load(stream, value_sharing=False)
     except cbor2.CBORDecodeError as error:
         raise DataError(f"invalid CBOR: {error}") from None
-    _require_end(stream, "CBOR")
+    require_end(stream, "CBOR")
     return value
 
 
-def _require_end(stream: io.BytesIO, format: str) -> None:
+def require_end(stream: io.BytesIO, format: str) -> None:
     """A loader stops after one value, and would drop any others without a word."""
     end = stream.tell()
     if stream.read(1):
         raise DataError(f"invalid {format}: more data follows the value, at byte {end}")
-
-
-def load_pickle(data: bytes, trust: bool) -> Any:
-    import pickle
-
-    from .pickles import PlainUnpickler
-
-    stream = io.BytesIO(data)
-    value = pickle.load(stream) if trust else PlainUnpickler(len(data)).load(stream)
-    _require_end(stream, "pickle")
-    return value
-
-
-def load_pth(data: bytes, trust: bool) -> Any:
-    torch = import_framework("torch", "decoding .pth")
-    if trust:
-        return torch.load(io.BytesIO(data), map_location="cpu", weights_only=False)
-    from .pth import load_plain
-
-    return load_plain(data, torch)
-
-
-def load_pdparams(data: bytes, trust: bool) -> Any:
-    """What `paddle.save` writes is a pickle of NumPy arrays, so Paddle is not needed."""
-    value = load_pickle(data, trust)
-    if isinstance(value, dict):
-        value.pop("StructuredToParameterName@@", None)  # Paddle's own bookkeeping.
-    for part in walk(value):
-        if isinstance(part, list):
-            part[:] = map(_without_tensor_name, part)
-        elif isinstance(part, dict):
-            for key, item in part.items():
-                part[key] = _without_tensor_name(item)
-    return _without_tensor_name(value)
-
-
-def _without_tensor_name(value: Any) -> Any:
-    """Outside a state dict, Paddle saves a tensor as its name and its array."""
-    import numpy as np
-
-    match value:
-        case tuple((str(), np.ndarray() as array)):
-            return array
-    return value

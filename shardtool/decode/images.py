@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from ..errors import DataError, UsageError, import_extra
-from .formats import import_framework
+from .frameworks import import_framework
 
 EXTENSIONS = "jpg jpeg png ppm pgm pbm pnm"
 
@@ -17,6 +17,13 @@ _FORMATS = ("JPEG", "PNG", "PPM")
 # The densest of these formats: one bit a pixel, deflated at the best possible ratio.
 _PIXELS_PER_BYTE = 8 * 1032
 _SPEC = r"(torch|paddle|)(l|rgba?)(8?)|(pil)(l|rgba?)"
+
+
+def if_installed() -> list[str]:
+    """The handlers for a `Decoder` that is to check images where it can."""
+    from importlib.util import find_spec
+
+    return ["pil"] if find_spec("PIL") else []
 
 
 def loader(spec: str) -> Callable[[bytes], Any]:

@@ -7,6 +7,7 @@ allows, which can corrupt a NumPy array. So the instructions are carried out her
 
 import collections
 import datetime
+import pickle
 import pickletools
 import re
 import sys
@@ -19,6 +20,7 @@ from typing import Any
 
 from .. import limits
 from ..errors import DataError
+from .formats import require_end
 from .npy import array_from, check_shape
 from .walk import walk
 
@@ -38,6 +40,13 @@ _OLD_SPELLINGS = {
 # A pickle can use one value many times. Real ones stay far below this much work for each byte.
 _WORK_PER_BYTE = 16
 _WORK_FOR_FREE = 1 << 16
+
+
+def load_pickle(data: bytes, trust: bool) -> Any:
+    stream = BytesIO(data)
+    value = pickle.load(stream) if trust else PlainUnpickler(len(data)).load(stream)
+    require_end(stream, "pickle")
+    return value
 
 
 def needs_trust(what: str) -> DataError:

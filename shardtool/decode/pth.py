@@ -7,6 +7,7 @@ from types import ModuleType
 from typing import Any
 
 from ..errors import DataError
+from .frameworks import import_framework
 from .npy import check_shape
 from .pickles import PlainUnpickler, needs_trust
 from .zips import unzip
@@ -27,7 +28,10 @@ _STORAGES = {
 }
 
 
-def load_plain(data: bytes, torch: ModuleType) -> Any:
+def load_pth(data: bytes, trust: bool) -> Any:
+    torch = import_framework("torch", "decoding .pth")
+    if trust:
+        return torch.load(BytesIO(data), map_location="cpu", weights_only=False)
     if data.startswith(b"\x80"):
         raise needs_trust("the format of torch before 1.6")
     # Every member lies in one folder, which is named after the file that was saved.

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Iterable
 from functools import cache, partial
+from importlib import import_module
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from ..audio.names import AUDIO_EXTENSIONS
 from ..errors import ShardtoolError, UsageError
-from . import formats, npy, tenbin
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
@@ -15,6 +15,24 @@ Function = Callable[[bytes], Any]
 F = TypeVar("F", bound=Function)
 
 ENTRY_POINT_GROUP = "shardtool.decoders"
+
+BUILT_IN = {
+    "txt text transcript lab": ("formats", "load_text", "encoding"),
+    "cls cls2 class count index inx id": ("formats", "load_integer", "encoding"),
+    "json jsn": ("formats", "load_json", "encoding"),
+    "pyd pickle pkl": ("pickles", "load_pickle", "trust"),
+    "pdparams": ("pdparams", "load_pdparams", "trust"),
+    "pth": ("pth", "load_pth", "trust"),
+    "ten tb tenbin": ("tenbin", "load_ten"),
+    "mp msg msgpack messagepack": ("formats", "load_msgpack"),
+    "cbor": ("formats", "load_cbor"),
+    "npy": ("npy", "load_npy"),
+    "npz": ("npy", "load_npz"),
+    " ".join(AUDIO_EXTENSIONS): ("formats", "load_audio"),
+}
+"""By extensions: a module here, imported on first use, its function, and the options it takes."""
+
+_BY_EXTENSION = {name: entry for names, entry in BUILT_IN.items() for name in names.split()}
 
 _registered: dict[str, Function] = {}
 
@@ -53,28 +71,22 @@ class Registry:
     """The decoders of one `Decoder`, with its options applied."""
 
     def __init__(self, encoding: str | None, trust_pickles: bool) -> None:
-        table: dict[str, Function] = {
-            "txt text transcript lab": partial(formats.load_text, encoding=encoding),
-            "cls cls2 class count index inx id": partial(formats.load_integer, encoding=encoding),
-            "json jsn": partial(formats.load_json, encoding=encoding),
-            "pyd pickle pkl": partial(formats.load_pickle, trust=trust_pickles),
-            "pdparams": partial(formats.load_pdparams, trust=trust_pickles),
-            "pth": partial(formats.load_pth, trust=trust_pickles),
-            "ten tb tenbin": tenbin.load_ten,
-            "mp msg msgpack messagepack": formats.load_msgpack,
-            "cbor": formats.load_cbor,
-            "npy": npy.load_npy,
-            "npz": npy.load_npz,
-            " ".join(AUDIO_EXTENSIONS): formats.load_audio,
-        }
-        self._built_in = {name: load for names, load in table.items() for name in names.split()}
+        self._options = {"encoding": encoding, "trust": trust_pickles}
+        self._loaded: dict[str, Function] = {}
 
     def find(self, key: str) -> Function | None:
         """The decoder of the longest ending. The usual fields never cost a search for plug-ins."""
         for name in endings(key):
-            if function := _registered.get(name) or self._built_in.get(name) or _plug_in(name):
+            if function := _registered.get(name) or self._built_in(name) or _plug_in(name):
                 return function
         return None
+
+    def _built_in(self, extension: str) -> Function | None:
+        if extension not in self._loaded and extension in _BY_EXTENSION:
+            module, name, *options = _BY_EXTENSION[extension]
+            function = getattr(import_module(f".{module}", __package__), name)
+            self._loaded[extension] = partial(function, **{o: self._options[o] for o in options})
+        return self._loaded.get(extension)
 
 
 @cache

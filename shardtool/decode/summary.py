@@ -101,18 +101,22 @@ class _Summariser:
         return {"type": kind, "length": len(value), "items": items, **cut}
 
 
+def summarise_audio(rate: int, channels: int, num_samples: int, peak: float) -> dict[str, Any]:
+    return {
+        "type": "audio",
+        "sample_rate": rate,
+        "channels": channels,
+        "num_samples": num_samples,
+        "duration": num_samples / rate,
+        "peak": _number(peak),
+    }
+
+
 def _describe_audio(audio: Any) -> dict[str, Any]:
     waveform = audio.waveform
     num_samples, channels = (*waveform.shape, 1)[:2]
     peak = max(float(waveform.max()), -float(waveform.min())) if waveform.size else 0.0
-    return {
-        "type": "audio",
-        "sample_rate": audio.sample_rate,
-        "channels": channels,
-        "num_samples": num_samples,
-        "duration": num_samples / audio.sample_rate,
-        "peak": _number(peak),
-    }
+    return summarise_audio(audio.sample_rate, channels, num_samples, peak)
 
 
 class _NotShown(Exception):

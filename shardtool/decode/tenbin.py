@@ -3,13 +3,13 @@
 import struct
 from collections.abc import Iterator
 from math import prod
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from ..errors import DataError
 from .npy import array_from
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
 
 _CHUNK = struct.Struct("=8sq")  # Magic, length of the payload.
 _HEADER = struct.Struct("=8s8xq")  # Type, a label that we pass over, rank.
@@ -18,7 +18,7 @@ _MAX_RANK = 9
 _TYPES = ("f2", "f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8")
 
 
-def load_ten(data: bytes) -> "list[NDArray[Any]]":
+def load_ten(data: bytes) -> list[NDArray[Any]]:
     chunks = _chunks(memoryview(data))
     return [_array(header, next(chunks, None)) for header in chunks]
 
@@ -38,9 +38,7 @@ def _chunks(data: memoryview) -> Iterator[memoryview]:
         yield data[start : start + length]
 
 
-def _array(header: memoryview, elements: memoryview | None) -> "NDArray[Any]":
-    import numpy as np
-
+def _array(header: memoryview, elements: memoryview | None) -> NDArray[Any]:
     if elements is None or len(header) < _HEADER.size:
         raise _damaged("it is cut short")
     padded_type, rank = _HEADER.unpack_from(header)

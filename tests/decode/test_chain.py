@@ -1,4 +1,5 @@
 import gzip
+import inspect
 import pickle
 import subprocess
 import sys
@@ -198,3 +199,9 @@ def test_real_shards_decode_as_in_webdataset(public, shard):
     ours = list(samples().map(Decoder("rgb")))
     assert ours
     np.testing.assert_equal(ours, list(samples().decode("rgb")))
+
+
+@pytest.mark.parametrize("extensions", registry.BUILT_IN)
+def test_every_built_in_decoder_loads_and_takes_its_options(extensions):
+    function = registry.Registry(None, False).find(extensions.split()[0])
+    assert inspect.signature(function).bind(b"").args == (b"",)
