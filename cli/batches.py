@@ -22,7 +22,13 @@ _OVERSIZED_SHOWN = 20
 @options.number("--epochs", default=1, help="To plan.")
 @options.number("--ranks", default=1, help="Processes that share each epoch evenly.")
 @options.number("--seed", least=0, default=0, help="For whatever is random.")
-@click.option("-o", "--out", metavar="FILE", help="Write here instead of to stdout.")
+@click.option(
+    "-o",
+    "--out",
+    metavar="FILE",
+    type=click.Path(readable=False),
+    help="Write here instead of to stdout.",
+)
 @options.framing
 @options.reading
 def command(epochs: int, out: str | None, quiet: bool, **given: Any) -> None:
@@ -30,6 +36,7 @@ def command(epochs: int, out: str | None, quiet: bool, **given: Any) -> None:
 
     Give at least one of --max-frames, --max-seconds and --batch-size; all that are given hold.
     Each sample comes exactly once an epoch, and each rank gets as many batches as the others.
+    In Python, shardtool.Loader takes the same limits and gives the batches themselves.
 
     \b
     Example:

@@ -13,6 +13,7 @@ from . import options, output
     default="frame_num.pickle",
     show_default=True,
     metavar="FILE",
+    type=click.Path(readable=False),
     help="Or - for stdout.",
 )
 @click.option(

@@ -22,6 +22,7 @@ _LEFT_OF_WAVEFORM = 14
 @click.option(
     "--plot",
     metavar="FILE",
+    type=click.Path(readable=False),
     help="Also draw waveforms, spectrograms and features, as .png, .svg or .pdf.",
 )
 @options.trust_pickles
@@ -46,50 +47,26 @@ def command(
       shardtool inspect shards/ --key spk1/utt7 --json
       shardtool inspect shards/ --shuffle --limit 4 --plot samples.png
     """
-    from importlib.util import find_spec
-
     import msgspec
 
-    from shardtool.decode import Decoder
-    from shardtool.errors import MissingKeyError
-    from shardtool.survey.describe import describe
+    from shardtool.survey.inspection import Inspection
 
-    gallery = None
-    if plot is not None:
-        from shardtool.survey.plots import Gallery
-
-        gallery = Gallery(plot)
-    missing = set(given["keys"])
-    if missing:
+    if given["keys"]:
         given["limit"] = None
     dataset = options.open_dataset(**given)
-    images = ["pil"] if find_spec("PIL") else []
-    decoder = Decoder(*images, trust_pickles=trust_pickles, encoding=given["encoding"])
-    failed = False
-    samples = ((sample, describe(sample, decoder)) for sample in dataset.samples(probed=False))
+    inspection = Inspection(dataset, keys=given["keys"], plot=plot, trust_pickles=trust_pickles)
     try:
-        for sample, described in samples:
-            failed |= any("error" in field for field in described["fields"].values())
-            missing.discard(sample.key)
-            if gallery is not None:
-                gallery.add(sample, described)
+        for sample, described in inspection:
             if as_json:
                 output.write_lines([msgspec.json.encode(described)], sys.stdout.buffer)
             else:
                 _show(sample, described)
     except BrokenPipeError:  # The text has lost its reader, but the plot is still wanted.
-        if gallery is not None:
-            while not gallery.is_full and (pair := next(samples, None)):
-                gallery.add(*pair)
-            gallery.save()
-        raise click.exceptions.Exit(int(failed)) from None
-    if missing:
-        raise MissingKeyError("no such key", key=", ".join(sorted(missing)))
-    if gallery is not None:
-        gallery.save()
-        output.report([], gallery.notes)
-    output.report(dataset.problems, () if quiet else dataset.notes)
-    if failed:
+        inspection.save_plot()
+    else:
+        output.report([], inspection.save_plot())
+        output.report(dataset.problems, () if quiet else dataset.notes)
+    if inspection.failed:
         raise click.exceptions.Exit(1)
 
 

@@ -15,7 +15,7 @@ _GROUPS = 10
 _MEMBERS = 6
 
 
-@click.command("leaks")
+@click.command("leaks", short_help="Find duplicates, within a set or between two.")
 @click.argument("first", required=False, metavar="A", type=click.Path(readable=False))
 @click.argument("second", required=False, metavar="[B]", type=click.Path(readable=False))
 @click.option(
@@ -52,6 +52,9 @@ def command(
     **given: Any,
 ) -> None:
     """Find duplicates within A and between its splits, or what A shares with B.
+
+    Audio matches when its bytes or decoded samples are the same. A resampled or lossy copy is
+    found only --by text or key.
 
     The exit status is 1 if any are found. --where, --keys and --exclude apply to A.
 
@@ -142,7 +145,8 @@ def _summary(found: "Leaks", has_two: bool) -> str:
 
     among = counted(found.samples, "sample(s)")
     if not found.groups:
-        return f"ok: no leaks by {', '.join(found.compared)} among {among}"
+        blind = "; a resampled or lossy copy takes --by text" * (found.compared == ["audio"])
+        return f"ok: no leaks by {', '.join(found.compared)} among {among}{blind}"
     counts = Counter(leak.by for leak in found.groups)
     parts = [", ".join(f"{counted(counts[k], 'group(s)')} by {k}" for k in found.compared)]
     if not has_two and (crossing := sum(len(leak.splits) > 1 for leak in found.groups)):

@@ -5,9 +5,15 @@ import click
 from . import options, output
 
 
-@click.command("report")
+@click.command("report", short_help="Write a web page to look at and listen to.")
 @click.option(
-    "-o", "--out", default="report.html", show_default=True, metavar="FILE", help="The page."
+    "-o",
+    "--out",
+    default="report.html",
+    show_default=True,
+    metavar="FILE",
+    type=click.Path(readable=False),
+    help="The page.",
 )
 @options.number("--samples", least=0, default=100, help="Chosen at random, beside the outliers.")
 @options.number("--seed", least=0, default=0, help="For that choice.")

@@ -4,7 +4,7 @@ from . import options, output
 from .transcribe import model
 
 
-@click.command("serve")
+@click.command("serve", short_help="Serve a recogniser over a websocket.")
 @model
 @click.option(
     "--host",

@@ -16,6 +16,10 @@ if TYPE_CHECKING:
 
 _ROWS = 6
 _GROUPS = 100
+_NAMES: dict[str, Callable[[Any], str]] = {
+    "Sample rates": "{} Hz".format,
+    "Channels": panels.channels,
+}
 
 
 @click.command("stats")
@@ -26,7 +30,12 @@ _GROUPS = 100
     help="Also tally by split, speaker, shard, folder or any metadata key; repeatable.",
 )
 @options.flag("--json", "as_json", help="Print one JSON object.")
-@click.option("--plot", metavar="FILE", help="Also draw charts, as .png, .svg or .pdf.")
+@click.option(
+    "--plot",
+    metavar="FILE",
+    type=click.Path(readable=False),
+    help="Also draw charts, as .png, .svg or .pdf.",
+)
 @options.reading
 def command(
     by: tuple[str, ...], as_json: bool, plot: str | None, quiet: bool, **given: Any
@@ -45,9 +54,10 @@ def command(
     from shardtool.survey.stats import stats
 
     if plot is not None:
+        from shardtool.analysis import figures
         from shardtool.survey import plots
 
-        plots.check(plot)
+        figures.check(plot)
     dataset = options.open_dataset(**given)
     with output.reading(dataset, quiet, "reading"):
         found = stats(dataset, by=by)
@@ -77,15 +87,8 @@ def _lines(found: "Statistics", width: int) -> Iterator[str]:
 
 
 def _spreads(found: "Statistics", width: int) -> Iterator[Panel]:
-    spreads = {
-        "Duration, seconds": found.duration,
-        "Frames, where there is no audio": found.frames,
-        "Characters per second": found.text and found.text.characters_per_second,
-        "Text length, characters": found.text and found.text.length,
-    }
-    for title, spread in spreads.items():
-        if spread:
-            yield Panel(title, [*_percentiles(spread, width), *_histogram(spread, width)])
+    for title, spread in found.spreads().items():
+        yield Panel(title, [*_percentiles(spread, width), *_histogram(spread, width)])
 
 
 def _percentiles(spread: "Spread", width: int) -> list[str]:
@@ -112,19 +115,8 @@ def _histogram(spread: "Spread", width: int) -> list[str]:
 
 
 def _tallies(found: "Statistics", width: int) -> Iterator[Panel]:
-    tallies: list[tuple[str, list[Share], Callable[[Any], str]]] = [
-        ("Splits", found.splits, str),
-        ("Speakers", found.speakers, str),
-        ("Labels", found.labels, str),
-        ("Sample rates", found.sample_rates, "{} Hz".format),
-        ("Channels", found.channels, panels.channels),
-        ("Codecs", found.codecs, str),
-        ("Fields", found.fields, str),
-        ("Metadata", found.metadata, str),
-    ]
-    for title, shares, name in tallies:
-        if shares:
-            yield Panel(title, _shares(shares, found, name, width, _ROWS))
+    for title, shares in found.tallies().items():
+        yield Panel(title, _shares(shares, found, _NAMES.get(title, str), width, _ROWS))
     if len(found.shards) > 1:
         yield Panel("Shard balance", _balance(found, width))
 
@@ -161,6 +153,7 @@ def _balance(found: "Statistics", width: int) -> list[str]:
         ("audio", [shard.hours * 3600 for shard in found.shards], output.duration),
         ("size", [shard.bytes for shard in found.shards], output.size),
     ]
+    measures = [measure for measure in measures if any(measure[1])]
     lines = [panels.dim(line("", ["min", "median", "max"]), width)]
     for name, values, form in measures:
         figures = [form(percentile(sorted(values), rank)) for rank in (0, 50, 100)]

@@ -1,7 +1,7 @@
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -39,7 +39,7 @@ def _take_settings(given: dict[str, Any]) -> StftSettings:
     return StftSettings(center=not given.pop("no_center"), **{n: given.pop(n) for n in names})
 
 
-@click.group("stft")
+@click.group("stft", short_help="Check STFT round trips; export ONNX graphs.")
 def command() -> None:
     """Check STFT round trips, and export the transform as ONNX graphs.
 
@@ -65,7 +65,12 @@ def command() -> None:
 )
 @click.option("--tolerance", default=1e-5, show_default=True, help="With full scale at 1.")
 @click.option("--signal", type=click.Choice(["noise", "sweep"]), help="Check this, and no data.")
-@click.option("--plot", metavar="FILE.png", help="Draw error against position.")
+@click.option(
+    "--plot",
+    metavar="FILE.png",
+    type=click.Path(readable=False),
+    help="Draw error against position.",
+)
 @options.as_json
 @options.reading
 def check(
@@ -89,40 +94,36 @@ def check(
     """
     from shardtool.analysis.stft import Checker, Summary
     from shardtool.analysis.stft_plot import ErrorPlot
-    from shardtool.dsp.diagnose import diagnose, find_cap
-    from shardtool.dsp.judge import judge
     from shardtool.errors import DataError
     from shardtool.text import printable
 
     def say(line: str) -> None:
-        click.echo(printable(line), err=as_json)
+        with suppress(BrokenPipeError):  # The exit status is the verdict, with or without a reader.
+            click.echo(printable(line), err=as_json)
 
     if signal and given["sources"]:
         raise click.UsageError("--signal stands in for data; give it or a SOURCE, not both")
-    settings, method = _take_settings(given), method or ("onnx" if graphs else "fft")
+    settings = _take_settings(given)
     checker = Checker(settings, method, folder=graphs, tolerance=tolerance, profile=bool(plot))
     picture = ErrorPlot(plot) if plot else None
     dataset = None if signal else options.open_dataset(**given)
 
-    title, judgement = f"{_described(settings)}; by {method}", judge(settings)
+    title, judgement = f"{_described(settings)}; by {checker.method}", checker.judgement
     if not quiet:
         say(title)
     for finding in judgement.findings or ([] if quiet else ["invertible from end to end"]):
         say(finding)
     if judgement.remedy:
         say(f"remedy: {judgement.remedy}")
-    if not judgement.invertible and method == "onnx" and not graphs:
-        sys.exit(1)  # There are no graphs of ours for such settings.
-    faults = diagnose(checker.graphs, tolerance) if method == "onnx" else []
-    if graphs:
-        frames, cap = find_cap(checker.graphs)
-        if cap:
-            faults.append(cap)
-        elif not quiet:
-            say(f"no cap on frames up to {frames:,}, the most that were tried")
+    if not checker.can_run:
+        sys.exit(1)
+    faults, frames = checker.faults()
+    if frames and not quiet:
+        say(f"no cap on frames up to {frames:,}, the most that were tried")
     for fault in faults:
         say(f"{fault.kind}: {fault.cause}; {fault.remedy}")
 
+    flawed = "graphs" if faults else None if judgement.invertible else "settings"
     summary = Summary()
 
     def lines() -> Iterator[bytes]:
@@ -138,8 +139,11 @@ def check(
         if dataset is None
         else output.reading(dataset, quiet, "checking", prints=as_json)
     )
-    with reading, output.destination(None) as file:
-        output.write_lines(lines(), file)
+    try:
+        with reading, output.destination(None) as file:
+            output.write_lines(lines(), file)
+    except BrokenPipeError:
+        sys.exit(1 if summary.failed or flawed else 0)
     if not summary.count:
         raise DataError("no sample was checked", remedy="see that the selection leaves some")
     if summary.failed or not quiet:
@@ -147,9 +151,9 @@ def check(
             say(line)
     if picture:
         picture.save(title, summary.worst[0], tolerance)
-    if summary.failed or faults or not judgement.invertible:
-        if not summary.failed:
-            say(f"failed all the same, because of the {'graphs' if faults else 'settings'}")
+    if flawed and not summary.failed:
+        say(f"failed all the same, because of the {flawed}")
+    if flawed or summary.failed:
         sys.exit(1)
 
 
@@ -182,7 +186,14 @@ def _report(summary: "Summary", tolerance: float) -> Iterator[str]:
 
 
 @command.command()
-@click.option("-o", "--out", required=True, metavar="DIR", help="Or a FILE.npz for the bases.")
+@click.option(
+    "-o",
+    "--out",
+    required=True,
+    metavar="DIR",
+    type=click.Path(readable=False),
+    help="Or a FILE.npz for the bases.",
+)
 @click.option(
     "--format",
     type=click.Choice(["onnx", "npz"]),

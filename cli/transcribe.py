@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 model = click.option(
     "--model",
     metavar="NAME_OR_FOLDER",
+    type=click.Path(readable=False),
     help="A Hugging Face CTC model.  [default: facebook/wav2vec2-base-960h]",
 )
 
@@ -21,7 +22,13 @@ _SHOWN_CHARACTERS = 160
 
 
 @click.command("transcribe")
-@click.option("-o", "--out", metavar="FILE", help="Write here instead of to stdout.")
+@click.option(
+    "-o",
+    "--out",
+    metavar="FILE",
+    type=click.Path(readable=False),
+    help="Write here instead of to stdout.",
+)
 @model
 @click.option("--server", metavar="URL", help="Ask a WeNet server, over -j connections.")
 @click.option("--nbest", type=click.IntRange(1, 10), default=1, help="List so many hypotheses.")

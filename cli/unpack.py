@@ -6,7 +6,14 @@ from . import options, output
 
 
 @click.command("unpack")
-@click.option("-o", "--out", required=True, metavar="DIR", help="Where the files go.")
+@click.option(
+    "-o",
+    "--out",
+    required=True,
+    metavar="DIR",
+    type=click.Path(readable=False),
+    help="Where the files go.",
+)
 @click.option(
     "--layout",
     type=click.Choice(["plain", "audiofolder", "ctc"]),

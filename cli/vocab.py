@@ -5,8 +5,14 @@ import click
 from . import options, output
 
 
-@click.command("vocab")
-@click.option("-o", "--out", metavar="FILE", help="Write here instead of to stdout.")
+@click.command("vocab", short_help="Write a symbol table for the transcripts.")
+@click.option(
+    "-o",
+    "--out",
+    metavar="FILE",
+    type=click.Path(readable=False),
+    help="Write here instead of to stdout.",
+)
 @options.flag("--words", help="Split at white space, for words or phones, not into characters.")
 @options.number("--min-count", default=1, help="Leave rarer symbols to <unk>.")
 @options.reading

@@ -1,1 +1,1 @@
-"""Signal processing over whole datasets: what joins samples to the arrays of `dsp`."""
+"""What jobs over whole datasets share, and what joins samples to the arrays of `dsp`."""

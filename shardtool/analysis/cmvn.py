@@ -8,6 +8,7 @@ from ..errors import DataError
 from ..notes import Note
 from ..sample import Sample
 from .features import Features, Kind, mixed_kinds
+from .splits import map_as_one
 
 
 def gather(dataset: Dataset, features: Features) -> tuple[Cmvn, int, Kind | None]:
@@ -17,7 +18,7 @@ def gather(dataset: Dataset, features: Features) -> tuple[Cmvn, int, Kind | None
     """
     total, count = Cmvn(), 0
     first: tuple[str, Kind] | None = None
-    for key, kind, sums in dataset.map(partial(_sums, features)):
+    for key, kind, sums in map_as_one(dataset, partial(_sums, features), content=True):
         first = first or (key, kind)
         if kind != first[1]:
             raise mixed_kinds(first, (key, kind), _remedy(first[1], kind))

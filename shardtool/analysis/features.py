@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from ..audio.convert import Conversion
+from ..audio.convert import check_rate
 from ..decode.npy import array_header
 from ..dsp.fbank import MAX_BINS, fbank_blocks
 from ..dsp.framing import BLOCK_SAMPLES
@@ -42,7 +42,7 @@ class Features(msgspec.Struct, frozen=True, kw_only=True):
     framing: Framing = KALDI
 
     def __post_init__(self) -> None:
-        Conversion(rate=self.rate)
+        check_rate(self.rate)
         if self.bins is not None:
             whole_number("the number of mel bins", self.bins, 1, MAX_BINS)
 

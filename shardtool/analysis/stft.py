@@ -8,8 +8,10 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from ..dsp.diagnose import Fault, diagnose, find_cap
 from ..dsp.framing import Floats
 from ..dsp.graphs import FORWARD, INVERSE, Graphs
+from ..dsp.judge import judge
 from ..dsp.roundtrip import TOLERANCE, RoundTrip, round_trip
 from ..dsp.settings import StftSettings
 from ..dsp.signals import signal
@@ -37,17 +39,21 @@ class Checked(NamedTuple):
 
 
 class Checker:
-    """Called with a sample, takes it there and back. `folder` holds a user's graphs for "onnx"."""
+    """Called with a sample, takes it there and back.
+
+    `folder` holds a user's graphs. The method is "onnx" with those, and else "fft" by default.
+    """
 
     def __init__(
         self,
         settings: StftSettings,
-        method: str = "fft",
+        method: str | None = None,
         *,
         folder: str | None = None,
         tolerance: float = TOLERANCE,
         profile: bool = False,
     ) -> None:
+        method = method or ("fft" if folder is None else "onnx")
         if not 0 <= tolerance < math.inf:
             raise UsageError(f"the tolerance cannot be {tolerance}", remedy="use one like 1e-5")
         if folder is not None and method != "onnx":
@@ -55,6 +61,7 @@ class Checker:
         if method != "onnx":
             transform(settings, method)  # Refuses what is wrong now, and forked workers share it.
         self.settings, self.method, self.tolerance = settings, method, tolerance
+        self.judgement = judge(settings)
         self._folder, self._profile = folder, profile
         self._graphs: dict[int, Graphs] = {}
 
@@ -67,6 +74,19 @@ class Checker:
 
     def signal(self, name: str) -> Checked:
         return self._check(name, [signal(name, self.settings)])
+
+    @property
+    def can_run(self) -> bool:
+        """There are no graphs of ours for settings that cannot be inverted."""
+        return self.judgement.invertible or self.method != "onnx" or self._folder is not None
+
+    def faults(self) -> tuple[list[Fault], int | None]:
+        """What is wrong with the graphs, and for a user's with no cap, the most frames tried."""
+        faults = diagnose(self.graphs, self.tolerance) if self.method == "onnx" else []
+        if self._folder is None:
+            return faults, None
+        frames, cap = find_cap(self.graphs)
+        return ([*faults, cap], None) if cap else (faults, frames)
 
     @property
     def graphs(self) -> Graphs:

@@ -1,17 +1,14 @@
 """Round-trip error against position, as a picture."""
 
-import os
 from typing import Any
 
 import numpy as np
 
-from .. import storage
 from ..dsp.framing import Doubles
-from ..errors import UsageError, import_extra
 from ..text import printable
+from .figures import check, drawing
 from .stft import Checked
 
-_FORMATS = ("png", "svg", "pdf")
 _FLOOR, _CEILING = 1e-9, 1e3
 """Where no error at all, and an infinite one, are drawn on a logarithmic axis."""
 
@@ -20,10 +17,8 @@ class ErrorPlot:
     """Gathers the largest error at each distance from the ends of clips with profiles."""
 
     def __init__(self, path: str) -> None:
-        self._path, self._format = path, os.path.splitext(path)[1][1:].lower()
-        if self._format not in _FORMATS:
-            raise UsageError("unknown kind of picture", path=path, remedy="use .png, .svg or .pdf")
-        self._figure = import_extra("matplotlib.figure", "plot", "plotting").Figure
+        check(path)
+        self._path = path
         self._from_start = self._from_end = np.zeros(0)
 
     def add(self, checked: Checked) -> None:
@@ -34,21 +29,18 @@ class ErrorPlot:
     def save(self, title: str, worst: Checked, tolerance: float) -> None:
         profile = worst.trip.profile
         assert profile is not None
-        figure = self._figure(figsize=(12, 4), layout="constrained")
-        figure.suptitle(title)
-        head, whole, tail = figure.subplots(1, 3, sharey=True, width_ratios=(1, 2, 1))
-        _draw(head, np.arange(len(self._from_start)), self._from_start, tolerance)
-        _draw(whole, np.arange(len(profile.errors)) * profile.step, profile.errors, tolerance)
-        _draw(tail, -np.arange(len(self._from_end)), self._from_end, tolerance)
-        head.set(title="Head, all clips", xlabel="samples from the start", ylabel="largest error")
-        tail.set(title="Tail, all clips", xlabel="samples from the end")
-        # The bundled font has few scripts, and a `$` in a key is no formula.
-        key = printable(worst.key)[-48:].encode("ascii", "backslashreplace").decode()
-        whole.set_title(f"Worst clip: {key}", parse_math=False)
-        whole.set_xlabel("sample")
-        whole.legend(loc="lower center")
-        with storage.publish(self._path) as file:
-            figure.savefig(file, format=self._format, dpi=110)
+        key = printable(worst.key)[-48:]
+        with drawing(self._path, 12, 4) as figure:
+            figure.suptitle(title)
+            head, whole, tail = figure.subplots(1, 3, sharey=True, width_ratios=(1, 2, 1))
+            _draw(head, np.arange(len(self._from_start)), self._from_start, tolerance)
+            _draw(whole, np.arange(len(profile.errors)) * profile.step, profile.errors, tolerance)
+            _draw(tail, -np.arange(len(self._from_end)), self._from_end, tolerance)
+            head.set(title="Head, all clips", xlabel="samples from the start")
+            head.set_ylabel("largest error")
+            whole.set(title=f"Worst clip: {key}", xlabel="sample")
+            whole.legend(loc="lower center")
+            tail.set(title="Tail, all clips", xlabel="samples from the end")
 
 
 def _larger(known: Doubles, errors: tuple[float, ...]) -> Doubles:
@@ -60,4 +52,7 @@ def _larger(known: Doubles, errors: tuple[float, ...]) -> Doubles:
 def _draw(axes: Any, places: Any, errors: Any, tolerance: float) -> None:
     axes.semilogy(places, np.nan_to_num(errors, nan=_CEILING).clip(_FLOOR, _CEILING), linewidth=0.8)
     axes.axhline(max(tolerance, _FLOOR), color="tab:red", linestyle="--", label="tolerance")
+    # The usual labels are formulas, which our style turns off.
+    axes.yaxis.set_major_formatter("{x:.0e}")
+    axes.yaxis.set_minor_formatter("")
     axes.grid(alpha=0.3)

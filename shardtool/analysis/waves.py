@@ -1,15 +1,30 @@
-"""A sample's audio, a block at a time."""
+"""A sample's audio, a block at a time, so that a recording of any length fits in memory."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import cast
 
 from ..audio.convert import mix_down, resample_blocks
 from ..audio.decode import decode, open_audio
-from ..audio.reader import BLOCK_VALUES
+from ..audio.reader import BLOCK_VALUES, Reader, Span
 from ..dsp.framing import Floats
 from ..errors import DataError
+from ..field import Field
 from ..probe import plain
 from ..sample import Sample
+
+
+@contextmanager
+def listening(name: str, field: Field) -> Iterator[Reader]:
+    """Read it with `span=field.span`."""
+    with open_audio(plain(name, field).source(), whole=field.span is None) as reader:
+        yield reader
+
+
+def within(field: Field, start: int, stop: int) -> Span:
+    """Samples [start, stop) of a clip, as a span of the recording that it may be a segment of."""
+    first = field.span[0] if field.span else 0
+    return first + start, first + stop
 
 
 def is_one_block(sample: Sample) -> bool:
@@ -20,11 +35,11 @@ def blocks(sample: Sample) -> Iterator[Floats]:
     """Shaped (N,) or (N, C). An ordinary clip is one block. The sample must be probed."""
     if (name := sample.audio_field) is None:
         raise DataError("the sample has no audio")
-    field = plain(name, sample.fields[name])
+    field = sample.fields[name]
     if is_one_block(sample):
-        yield decode(field.source(), field.span).waveform
+        yield decode(plain(name, field).source(), field.span).waveform
         return
-    with open_audio(field.source(), whole=field.span is None) as reader:
+    with listening(name, field) as reader:
         yield from cast("Iterator[Floats]", reader.blocks(span=field.span))
 
 

@@ -5,13 +5,9 @@ from itertools import chain
 from threading import Event
 from typing import Protocol
 
-import numpy as np
-from numpy.typing import NDArray
-
+from ..dsp.framing import Floats
 from .protocol import Hypothesis, RecognitionError
 from .search import best_sentences
-
-Floats = NDArray[np.float32]
 
 WHOLE_SECONDS = 30
 """The most that the model hears at once, as attention costs the square of the length."""

@@ -7,9 +7,10 @@ from threading import Event
 
 import numpy as np
 
+from ..audio.convert import MAX_RATE
+from ..dsp.framing import Floats
 from ..errors import ShardtoolError, UsageError, import_extra
 from . import protocol
-from .acoustic import Floats
 from .protocol import RecognitionError
 from .recogniser import Heard
 
@@ -41,8 +42,8 @@ class Client:
         except (InvalidURI, ValueError):
             example = f"write it as ws://127.0.0.1:{protocol.PORT}"
             raise UsageError(f"{url!r} is not a websocket address", remedy=example) from None
-        if not 1000 <= rate <= 768_000:
-            raise UsageError(f"--rate is in hertz, from 1000 to 768000, not {rate}")
+        if not 1000 <= rate <= MAX_RATE:
+            raise UsageError(f"--rate is in hertz, from 1000 to {MAX_RATE}, not {rate}")
         if not timeout > 0 or retries < 0:
             raise UsageError("--timeout must be above 0, and --retries at least 0")
         self.sample_rate = rate

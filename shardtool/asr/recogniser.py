@@ -3,7 +3,8 @@
 from threading import Event
 from typing import NamedTuple, Protocol
 
-from .acoustic import Acoustic, Floats, recognise
+from ..dsp.framing import Floats
+from .acoustic import Acoustic, recognise
 
 
 class Heard(NamedTuple):

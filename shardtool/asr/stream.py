@@ -9,7 +9,8 @@ from itertools import groupby
 
 import numpy as np
 
-from .acoustic import Acoustic, Floats, recognise
+from ..dsp.framing import Floats
+from .acoustic import Acoustic, recognise
 from .protocol import FINAL, FULL_SCALE, PARTIAL, PCM, SPEECH_END, Hypothesis, Start
 
 CHUNK_MS = 640

@@ -8,15 +8,13 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from ..audio.convert import resample
-from ..audio.decode import decode
-from ..audio.info import not_finite
+from ..analysis.waves import mono_blocks
+from ..audio.convert import finite
 from ..dataset import Dataset
+from ..dsp.framing import Floats
 from ..errors import DataError, ShardtoolError, UsageError
-from ..probe import plain
 from ..sample import Sample, to_row
 from ..workers import thread_map
-from .acoustic import Floats
 from .protocol import MAX_NBEST, RecognitionError
 from .recogniser import Recogniser
 from .score import Score, score
@@ -63,7 +61,7 @@ def transcribe(
     if not 1 <= nbest <= MAX_NBEST:
         raise UsageError(f"--nbest must be from 1 to {MAX_NBEST}, not {nbest}")
     clips = (_clip(sample, recogniser.sample_rate) for sample in dataset.samples())
-    failures, stop = 0, Event()
+    given, failures, stop = 0, 0, Event()
     results = thread_map(partial(_hear, recogniser, nbest, fill, stop), clips, dataset.jobs)
     try:
         for result in results:
@@ -73,12 +71,15 @@ def transcribe(
                 dataset.reject(result)
                 continue
             yield result
+            given += 1
             failures = 0 if result.error is None else failures + 1
             if failures == FAILURES_IN_A_ROW:
                 cause = f"{failures} samples in a row failed, the last because {result.error}"
                 raise RecognitionError(cause, remedy="check the recogniser, or lower -j")
     finally:
         stop.set()
+    if dataset.problems and not given:
+        raise DataError(f"every sample was skipped, such as {dataset.problems[0]}")
 
 
 def _clip(sample: Sample, rate: int) -> tuple[Sample, Floats] | DataError:
@@ -87,12 +88,8 @@ def _clip(sample: Sample, rate: int) -> tuple[Sample, Floats] | DataError:
     try:
         if name is None:
             raise DataError("the sample has no audio", remedy="pass over such with --skip-bad")
-        field = plain(name, sample.fields[name])
-        waveform, own_rate = decode(field.source(), field.span)
-        if not np.isfinite(waveform).all():
-            raise not_finite()
-        mono = waveform if waveform.ndim == 1 else waveform.mean(axis=1)
-        return sample, np.asarray(resample(mono, own_rate, rate), np.float32)
+        with np.errstate(all="ignore"):
+            return sample, np.asarray(finite(np.concatenate([*mono_blocks(sample, rate)])), "f4")
     except DataError as error:
         return sample.locate(error, name)
     except ShardtoolError as error:

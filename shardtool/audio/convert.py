@@ -37,10 +37,14 @@ class Conversion(msgspec.Struct, frozen=True):
     format: Format | None = None
 
     def __post_init__(self) -> None:
-        if self.rate is not None and not 0 < self.rate <= MAX_RATE:
-            raise UsageError(f"--rate must be between 1 and {MAX_RATE} Hz, not {self.rate}")
+        check_rate(self.rate)
         if self.format not in (None, *FORMATS):
             raise UsageError(f"--audio must be one of {', '.join(FORMATS)}, not {self.format!r}")
+
+
+def check_rate(rate: int | None) -> None:
+    if rate is not None and not 0 < rate <= MAX_RATE:
+        raise UsageError(f"--rate must be between 1 and {MAX_RATE} Hz, not {rate}")
 
 
 def convert(

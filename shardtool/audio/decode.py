@@ -13,8 +13,6 @@ from .pcm import PcmReader, to_float
 from .reader import Reader, Span, concatenate
 from .view import Source, View
 
-__all__ = ["Audio", "Reader", "Source", "Span", "decode", "open_audio"]
-
 _INT16 = np.dtype("<i2")
 _FFMPEG_FORMATS = {
     containers.ASF_MAGIC: "WMA",

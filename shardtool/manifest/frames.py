@@ -19,6 +19,8 @@ def collect(counts: Iterable[tuple[str, int]]) -> dict[str, int]:
         if key in frames:
             raise DataError("two samples have this key", key=key, remedy="`verify` says where")
         frames[key] = count
+    if not frames:
+        raise DataError("no sample is left to count the frames of")
     return frames
 
 

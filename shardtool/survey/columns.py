@@ -1,15 +1,10 @@
 """What samples can be grouped by."""
 
 import os
-from typing import Any
-
-import msgspec
 
 from ..manifest.select import COLUMNS, column
+from ..manifest.speaker import as_text, speaker_in
 from ..sample import Sample
-
-SPEAKER_KEYS = ("speaker", "speaker_id", "spk", "spk_id", "client_id")
-"""The earliest of these that a sample's metadata has names its speaker."""
 
 DERIVED = ("speaker", "codec", "shard", "folder")
 NAMES = (*COLUMNS, *DERIVED)
@@ -25,22 +20,19 @@ def group_of(sample: Sample, name: str) -> str | None:
         case "codec" if audio := sample.audio_field:
             return sample.fields[audio].codec
         case "shard":
-            return next((f.path for f in sample.fields.values() if f.offset is not None), None)
+            return shard_of(sample)
         case "folder":
             return os.path.dirname(sample.key) or None
     return None
 
 
 def speaker_of(sample: Sample) -> str | None:
-    if meta := sample.meta:
-        for name in SPEAKER_KEYS:
-            if (speaker := as_text(meta.get(name))) is not None:
-                return speaker
+    return as_text(speaker_in(sample.meta))
+
+
+def shard_of(sample: Sample) -> str | None:
+    """The tar that holds the sample. A zip is only a folder in one file."""
+    for field in sample.fields.values():
+        if field.offset is not None and field.compression != "zip":
+            return field.path
     return None
-
-
-def as_text(value: Any) -> str | None:
-    """So that speaker 19 of one table is speaker "19" of another. An empty cell is no value."""
-    if value is None or isinstance(value, str):
-        return value or None
-    return msgspec.json.encode(value).decode()

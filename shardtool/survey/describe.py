@@ -3,7 +3,7 @@
 from typing import Any
 
 from ..decode import Decoder
-from ..decode.summary import summarise
+from ..decode.summary import summarise, summarise_audio
 from ..errors import DataError, MissingExtraError
 from ..field import LARGE_BYTES
 from ..sample import Sample
@@ -34,11 +34,4 @@ def _long_audio(sample: Sample, name: str) -> dict[str, Any]:
 
     levels = measure(plain(name, sample.fields[name]).source())
     info = levels.info
-    return {
-        "type": "audio",
-        "sample_rate": info.sample_rate,
-        "channels": info.channels,
-        "num_samples": info.num_samples,
-        "duration": info.num_samples / info.sample_rate,
-        "peak": levels.peak,
-    }
+    return summarise_audio(info.sample_rate, info.channels, info.num_samples, levels.peak)

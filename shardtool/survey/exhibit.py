@@ -4,13 +4,15 @@ from typing import Any
 
 import msgspec
 
+from ..analysis.waves import within
 from ..audio.convert import Conversion, convert
 from ..errors import DataError, MissingExtraError
+from ..manifest.speaker import as_text
 from ..probe import plain
 from ..sample import Sample
-from .columns import as_text, speaker_of
-from .sketch import png, sketch, stretched, thinned
-from .sound import within
+from .columns import speaker_of
+from .sketch import sketch, thinned
+from .thumbnail import png, stretched
 
 CLIP_SECONDS = 30
 TEXT_CHARACTERS = 2000

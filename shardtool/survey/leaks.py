@@ -13,10 +13,11 @@ from xxhash import xxh3_64_hexdigest
 from ..dataset import Dataset, Source, opened
 from ..errors import UsageError
 from ..folding import fold
+from ..manifest.speaker import SPEAKER_KEYS
 from ..manifest.store import RowStore
 from ..notes import counted
 from ..sample import Sample, dump, load
-from .columns import SPEAKER_KEYS, speaker_of
+from .columns import speaker_of
 
 KINDS = ("audio", "text", "speaker", "key")
 
@@ -285,7 +286,8 @@ def _stored(sample: Sample, name: str) -> str | None:
 
 
 def _hear(excerpt: bool, sample: Sample) -> tuple[int, bytes, str | None]:
-    from .sound import digest, within
+    from ..analysis.waves import within
+    from .sound import digest
 
     assert sample.meta is not None
     ((name, field),) = sample.fields.items()

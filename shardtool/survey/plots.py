@@ -1,50 +1,31 @@
 """Pictures of statistics and of samples, drawn by matplotlib."""
 
-import os
-import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ..errors import DataError, MissingExtraError, UsageError, import_extra
+from ..analysis.figures import ACCENT, FAINT, INK, check, drawing
+from ..dsp.framing import Floats
+from ..errors import DataError, MissingExtraError
 from ..notes import counted
 from ..probe import probe
 from ..sample import Sample
-from ..storage import publish
 from ..text import printable
-from .sketch import RANGE_DB, Floats, Sketch, sketch, thinned
+from .sketch import RANGE_DB, Sketch, sketch, thinned
 from .spread import Spread
 from .stats import Share, Statistics
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
-FORMATS = ("png", "svg", "pdf")
 MOST_SAMPLES = 32
 
 _COLUMNS = 800
 _BARS = 10
 _FULL = _BARS + 1
-_INK, _ACCENT, _FAINT = "#2563a8", "#d9622b", "#6b7280"
-_FONTS = (
-    *("DejaVu Sans", "Noto Sans CJK SC", "Noto Sans CJK JP", "PingFang SC", "Hiragino Sans GB"),
-    *("WenQuanYi Zen Hei", "Noto Sans Devanagari", "Noto Sans Thai", "Arial Unicode MS"),
-)
-_STYLE = {
-    "font.size": 9,
-    "axes.titlesize": 10,
-    "axes.titleweight": "bold",
-    "axes.titlelocation": "left",
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.edgecolor": _FAINT,
-    "text.parse_math": False,  # A transcript may hold dollar signs.
-    "svg.hashsalt": "shardtool",
-}
 
 
 class _Chart(NamedTuple):
@@ -54,61 +35,18 @@ class _Chart(NamedTuple):
     draw: Callable[["Axes"], None]
 
 
-def check(path: str) -> str:
-    """The format that a name asks for, if it can be drawn."""
-    format = os.path.splitext(path)[1][1:].lower()
-    if format not in FORMATS:
-        raise UsageError("cannot tell the format", path=path, remedy="end it in .png, .svg or .pdf")
-    import_extra("matplotlib", "plot", "--plot")
-    return format
-
-
-@contextmanager
-def _figure(path: str, width: float, height: float) -> Iterator["Figure"]:
-    format = check(path)
-    import logging
-
-    from matplotlib import style
-    from matplotlib.figure import Figure
-    from matplotlib.font_manager import get_font_names
-
-    installed = set(get_font_names())
-    fonts = {"font.family": [font for font in _FONTS if font in installed]}
-    logging.getLogger("matplotlib.font_manager").setLevel(logging.ERROR)  # Of fonts with no bold.
-    with style.context(["default", _STYLE, fonts]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently")  # They show as boxes.
-        figure = Figure((width, height), dpi=110, layout="constrained")
-        yield figure
-        with publish(path) as file:
-            figure.savefig(file, format=format)
-
-
 def plot_statistics(found: Statistics, path: str) -> None:
     """A chart for each measure that varies."""
-    spreads = {
-        "Duration, seconds": found.duration,
-        "Frames, where there is no audio": found.frames,
-        "Text length, characters": found.text and found.text.length,
-        "Characters per second": found.text and found.text.characters_per_second,
-    }
-    tallies = {
-        "Splits": found.splits,
-        "Speakers": found.speakers,
-        "Labels": found.labels,
-        "Sample rates": found.sample_rates,
-        "Channels": found.channels,
-        "Codecs": found.codecs,
-    }
-    tallies = {t: s for t, s in tallies.items() if len(s) > 1 and s not in found.by.values()}
+    tallies = {t: s for t, s in found.tallies().items() if len(s) > 1 and t != "Metadata"}
     tallies |= {"Fields": found.fields} | {f"By {name}": s for name, s in found.by.items()}
-    charts = [_Chart(title, _FULL, partial(_histogram, s)) for title, s in spreads.items() if s]
+    charts = [_Chart(t, _FULL, partial(_histogram, s)) for t, s in found.spreads().items()]
     if len(found.shards) > 1:
         charts.append(_Chart("Shard sizes, MB", _FULL, partial(_balance, found)))
     charts += [_Chart(title, min(len(s), _BARS), partial(_bars, s)) for title, s in tallies.items()]
     charts.sort(key=lambda chart: -chart.bars)
     columns = 2 if len(charts) == 4 else min(len(charts), 3)
     tallest = [max(chart.bars, 1) for chart in charts[::columns]]
-    with _figure(path, 4.2 * columns, 0.21 * sum(tallest) + 0.6 * len(tallest) + 0.4) as figure:
+    with drawing(path, 4.2 * columns, 0.21 * sum(tallest) + 0.6 * len(tallest) + 0.4) as figure:
         length = f"{found.hours:,.1f} h" if found.hours >= 2 else f"{found.hours * 60:.1f} min"
         totals = [counted(found.samples, "sample(s)"), *[length] * bool(found.duration)]
         figure.suptitle(", ".join(totals), x=0.01, ha="left", size=13, weight="bold")
@@ -125,21 +63,21 @@ def _histogram(spread: Spread, axes: "Axes") -> None:
     """Bins are drawn equally wide, the one that holds a far tail too."""
     edges, counts = spread.histogram.edges, spread.histogram.counts
     places = range(len(edges))
-    axes.bar(places[:-1], counts, width=1, align="edge", color=_INK, edgecolor="white")
+    axes.bar(places[:-1], counts, width=1, align="edge", color=INK, edgecolor="white")
     ticks = places[:: -1 - len(edges) // 7]
     axes.set_xticks(ticks, [f"{edges[place]:g}" for place in ticks])
     median = spread.percentiles["50"]
-    axes.axvline(float(np.interp(median, edges, places)), color=_ACCENT, linewidth=1.2)
-    axes.set_title(f"median {median:,.4g}", loc="right", color=_ACCENT, size=9, weight="normal")
+    axes.axvline(float(np.interp(median, edges, places)), color=ACCENT, linewidth=1.2)
+    axes.set_title(f"median {median:,.4g}", loc="right", color=ACCENT, size=9, weight="normal")
     axes.locator_params("y", integer=True)
-    axes.set_ylabel("samples", color=_FAINT)
+    axes.set_ylabel("samples", color=FAINT)
 
 
 def _bars(shares: list[Share], axes: "Axes") -> None:
     shown = shares[:_BARS]
     names = ["(none)" if s.value is None else _label(str(s.value), 20, end=True) for s in shown]
-    bars = axes.barh(range(len(shown)), [share.samples for share in shown], 0.7, color=_INK)
-    axes.bar_label(bars, [f"{share.samples:,}" for share in shown], padding=3, color=_FAINT)
+    bars = axes.barh(range(len(shown)), [share.samples for share in shown], 0.7, color=INK)
+    axes.bar_label(bars, [f"{share.samples:,}" for share in shown], padding=3, color=FAINT)
     axes.set_yticks(range(len(shown)), names)
     axes.set_xticks([])
     axes.invert_yaxis()
@@ -148,13 +86,13 @@ def _bars(shares: list[Share], axes: "Axes") -> None:
     axes.margins(x=0.18)
     if len(shares) > _BARS:
         note = f"{_BARS} of {len(shares):,}"
-        axes.set_title(note, loc="right", color=_FAINT, size=9, weight="normal")
+        axes.set_title(note, loc="right", color=FAINT, size=9, weight="normal")
 
 
 def _balance(found: Statistics, axes: "Axes") -> None:
-    axes.stairs([shard.bytes / 1e6 for shard in found.shards], fill=True, color=_INK)
+    axes.stairs([shard.bytes / 1e6 for shard in found.shards], fill=True, color=INK)
     axes.locator_params("x", integer=True)
-    axes.set_xlabel("shard", color=_FAINT)
+    axes.set_xlabel("shard", color=FAINT)
 
 
 def _label(text: str, most: int, *, end: bool = False) -> str:
@@ -203,7 +141,7 @@ class Gallery:
         if not strips:
             raise DataError("there is nothing to plot: no sample has audio or features that decode")
         columns = 2 * any(s.audio for s in strips) + any(s.features for s in strips)
-        with _figure(self._path, max(4.4 * columns, 8), 2.1 * len(strips)) as figure:
+        with drawing(self._path, max(4.4 * columns, 8), 2.1 * len(strips)) as figure:
             rows = figure.subfigures(len(strips), squeeze=False).flat
             for row, strip in zip(rows, strips, strict=True):
                 title = f"{_label(strip.key, 60, end=True)}    {_label(strip.text, 200)}"
@@ -234,10 +172,10 @@ def _features(sample: Sample, arrays: list[str]) -> tuple[str, int, Floats] | No
 
 def _waveform(audio: Sketch, axes: "Axes") -> None:
     times = np.linspace(0, audio.seconds, len(audio.low))
-    axes.fill_between(times, audio.low, audio.high, color=_INK, linewidth=0.5)
+    axes.fill_between(times, audio.low, audio.high, color=INK, linewidth=0.5)
     reach = max(1.0, audio.high.max(), -audio.low.min())
     axes.set(xlim=(0, audio.seconds), ylim=(-reach, reach))
-    axes.set_xlabel("waveform, seconds", color=_FAINT, labelpad=1)
+    axes.set_xlabel("waveform, seconds", color=FAINT, labelpad=1)
 
 
 def _spectrogram(audio: Sketch, axes: "Axes") -> None:
@@ -252,12 +190,12 @@ def _spectrogram(audio: Sketch, axes: "Axes") -> None:
         vmin=-RANGE_DB,
         vmax=0,
     )
-    axes.set_xlabel("spectrogram, seconds", color=_FAINT, labelpad=1)
-    axes.set_ylabel("kHz", color=_FAINT)
+    axes.set_xlabel("spectrogram, seconds", color=FAINT, labelpad=1)
+    axes.set_ylabel("kHz", color=FAINT)
 
 
 def _stored(name: str, frames: int, values: Floats, axes: "Axes") -> None:
     axes.imshow(
         values, "viridis", aspect="auto", origin="lower", extent=(0, frames, 0, len(values))
     )
-    axes.set_xlabel(f"{_label(name, 40, end=True)}, frames", color=_FAINT, labelpad=1)
+    axes.set_xlabel(f"{_label(name, 40, end=True)}, frames", color=FAINT, labelpad=1)

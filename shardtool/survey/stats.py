@@ -14,9 +14,10 @@ import msgspec
 
 from ..dataset import Dataset, Source, opened
 from ..errors import UsageError
+from ..manifest.speaker import as_text
 from ..sample import Sample
 from ..storage import size_of
-from .columns import NAMES, as_text, group_of, speaker_of
+from .columns import NAMES, group_of, shard_of, speaker_of
 from .spread import Spread, spread_of
 from .transcripts import TextStatistics, Transcripts
 
@@ -74,6 +75,30 @@ class Statistics(msgspec.Struct, kw_only=True):
     text: TextStatistics | None
     by: dict[str, list[Share]]
 
+    def spreads(self) -> dict[str, Spread]:
+        """Those that there are, by title."""
+        spreads = {
+            "Duration, seconds": self.duration,
+            "Frames, where there is no audio": self.frames,
+            "Characters per second": self.text and self.text.characters_per_second,
+            "Text length, characters": self.text and self.text.length,
+        }
+        return {title: spread for title, spread in spreads.items() if spread}
+
+    def tallies(self) -> dict[str, list[Share]]:
+        """Those that there are, by title, but for what a column of `by` tells as well."""
+        tallies = {
+            "Splits": self.splits,
+            "Speakers": self.speakers,
+            "Labels": self.labels,
+            "Sample rates": self.sample_rates,
+            "Channels": self.channels,
+            "Codecs": self.codecs,
+            "Fields": self.fields,
+            "Metadata": self.metadata,
+        }
+        return {title: s for title, s in tallies.items() if s and s not in self.by.values()}
+
 
 def stats(
     source: Source | Iterable[Source] | Dataset, *, by: str | Iterable[str] = (), **options: Any
@@ -88,17 +113,17 @@ def stats(
 
 
 def _row(columns: tuple[str, ...], sample: Sample) -> _Row:
-    size, shard, recording, codec = 0, None, None, None
+    size, recording, codec = 0, None, None
     for field in sample.fields.values():
         if field.codec is not None:
             codec = field.codec if codec is None else group_of(sample, "codec")
         if field.span is not None:
             recording = field.path, field.offset, field.size
         elif field.offset is not None:
-            size, shard = size + (field.size or 0), field.path
+            size += field.size or 0
         else:
             size += field.size or size_of(field.path)
-    names = tuple(sample.fields)
+    names, shard = tuple(sample.fields), shard_of(sample)
     kind: _Kind = names, shard, recording, sample.sample_rate, sample.channels, codec, sample.split
     if sample.meta or columns:
         meta = sample.meta or {}

@@ -7,6 +7,7 @@ from math import isnan
 import msgspec
 import numpy as np
 
+from ..analysis.splits import map_as_one
 from ..dataset import Dataset
 from ..errors import DataError
 from ..sample import Sample
@@ -29,7 +30,7 @@ class _Line(msgspec.Struct, omit_defaults=True):
 
 class Listing:
     def __init__(self, dataset: Dataset, budget: Budget, schedule: Schedule) -> None:
-        self._sizes = sizes = gather(dataset.map(partial(_size_of, budget), content=False))
+        self._sizes = sizes = gather(map_as_one(dataset, partial(_size_of, budget), content=False))
         self._planner = Planner(sizes.frames, sizes.seconds, budget, schedule)
         self.samples = len(sizes.keys)
         self.oversized = [sizes.keys[place] for place in self._planner.oversized]

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Self
 
 from .. import limits, storage
+from ..analysis.splits import map_as_one
 from ..dataset import Dataset
 from ..errors import DataError, UsageError
 from ..notes import Note
@@ -77,7 +78,7 @@ class Vocabulary:
     def of(cls, dataset: Dataset, *, words: bool = False, min_count: int = 1) -> Self:
         """The symbols of a dataset's transcripts in code point order, amid the special ones."""
         counts = Counter[str]()
-        for key, text in dataset.map(_transcript, content=False):
+        for key, text in map_as_one(dataset, _transcript, content=False):
             if text is None:
                 dataset.notes.add(Note("sample(s) without a transcript", key))
             else:

@@ -10,7 +10,7 @@ import shardtool
 from shardtool.analysis.stft import Checker
 from shardtool.dsp.settings import StftSettings
 from tests.dsp.cases import sliced_envelope_inverse
-from tests.helpers import audio, clips, json_lines, run, write_files
+from tests.helpers import audio, clips, json_lines, run, unread, write_files
 
 
 def check(*arguments, status=0):
@@ -130,3 +130,16 @@ def test_the_plot_is_drawn_for_any_key_even_on_failure():
     write_files("in", {"$\\oops$ 语.wav": audio(9000), "b.wav": audio(1)})
     check("in", "--no-center", "--plot", "errors.png", status=1)
     assert image.imread("errors.png")[..., :3].std() > 0.05
+
+
+@pytest.mark.parametrize("form", [[], ["--json"]])
+def test_a_closed_pipe_does_not_change_the_verdict(form):
+    assert unread("stft", "check", "--signal", "noise", "--tolerance", "0", *form)[0] == 1
+    assert unread("stft", "check", "--signal", "noise", *form)[0] == 0
+
+
+def test_the_plots_scale_is_legible():
+    pytest.importorskip("matplotlib")
+    check("--signal", "noise", "--plot", "errors.svg")
+    drawn = Path("errors.svg").read_text()
+    assert "1e\N{MINUS SIGN}07" in drawn and "mathdefault" not in drawn

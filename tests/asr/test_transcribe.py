@@ -20,7 +20,7 @@ from shardtool.asr.client import Client
 from shardtool.asr.score import score
 from shardtool.asr.transcribe import transcribe
 from tests.asr.standin import RATE, Levels, record, scripted, server, speak
-from tests.helpers import json_lines, rows, run, spawn
+from tests.helpers import json_lines, rows, run, spawn, write_files
 
 READY = json.dumps({"status": "ok", "type": "server_ready"})
 SPEECH_END = json.dumps({"status": "ok", "type": "speech_end"})
@@ -363,3 +363,10 @@ def test_a_run_that_stops_keeps_its_rows_under_another_name():
     assert "rows so far are in out/heard.jsonl.partial" in result.stderr
     (kept,) = Path("out").iterdir()
     assert [row["hypothesis"] for row in json_lines(kept.read_text())] == ["said"]
+
+
+def test_skipping_every_sample_is_a_failure():
+    write_files("in", {"a.wav": b"RIFFxx", "b.wav": b"RIFFxx"})
+    result = run("transcribe", "in", "--skip-bad", "-o", "heard.jsonl", status=1)
+    assert "every sample was skipped" in result.stderr and "a.wav" in result.stderr
+    assert not Path("heard.jsonl").exists()

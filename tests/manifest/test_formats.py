@@ -255,3 +255,30 @@ def test_what_is_written_reads_back(mixed, format, out):
     heard = {s.text: soundfile.read(io.BytesIO(s.read()))[0] for s in shardtool.open(out)}
     assert len(heard) == len(waves)
     assert all(np.array_equal(heard[f"said {key}"], wave) for key, wave in waves.items())
+
+
+@pytest.mark.parametrize("name", ["speaker", "speaker_id", "client_id", "speaker_name"])
+def test_every_format_has_the_speaker_that_the_statistics_count(name):
+    write_files(".", {"a.wav": audio()})
+    source = manifest(*((key, "a.wav", {"meta": {name: 19}}) for key in ("19-a", "19-b")))
+    assert json.loads(run("stats", source, "--json").stdout)["speakers"][0]["value"] == "19"
+    run("manifest", source, "--format", "kaldi", "-o", "data")
+    assert Path("data/spk2utt").read_text() == "19 19-a 19-b\n"
+    assert json_lines(listed(source, "nemo"))[0]["speaker"] == 19
+    assert json_lines(listed(source, "lhotse"))[0]["supervisions"][0]["speaker"] == "19"
+
+
+@pytest.mark.parametrize(
+    "command", ["vocab", "cmvn", "batches --batch-size 2", "manifest --format nemo"]
+)
+def test_taking_several_splits_as_one_is_told(command):
+    write_files(".", {"a.wav": audio()})
+    source = manifest(*((s, "a.wav", {"split": s, "text": "a"}) for s in ("train", "test")))
+    assert "several splits" in run(*command.split(), source).stderr
+    assert "several splits" not in run(*command.split(), source, "--where", "split=train").stderr
+
+
+def test_frames_of_no_sample_are_not_written():
+    write_files("in", {"a.wav": b"RIFFxx"})
+    assert "no sample is left" in run("frames", "in", "--skip-bad", status=1).stderr
+    assert not Path("frame_num.pickle").exists()

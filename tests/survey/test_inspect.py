@@ -8,9 +8,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 import soundfile
+from click.shell_completion import ShellComplete
 from rich.cells import cell_len
 
 from shardtool.survey import describe
+from shardtool_cli.main import shardtool as shardtool_command
 from tests.helpers import audio, json_lines, npy, run, spawn, tar, unread, write_files
 
 
@@ -105,3 +107,9 @@ def test_the_plot_is_whole_when_the_text_has_no_reader():
     assert unread("inspect", "in", "--json", "--plot", "cut.png") == (0, b"")
     run("inspect", "in", "--plot", "whole.png")
     assert Path("cut.png").read_bytes() == Path("whole.png").read_bytes()
+
+
+@pytest.mark.parametrize("words", ["inspect --plot", "frames -o", "unpack -o", "stft export -o"])
+def test_the_shell_completes_file_names_for_outputs(words):
+    completion = ShellComplete(shardtool_command, {}, "shardtool", "")
+    assert [item.type for item in completion.get_completions(words.split(), "a")] == ["file"]

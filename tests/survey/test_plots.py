@@ -8,7 +8,8 @@ import soundfile
 
 from shardtool.field import Field
 from shardtool.survey import plots
-from shardtool.survey.sketch import png, sketch
+from shardtool.survey.sketch import sketch
+from shardtool.survey.thumbnail import png
 from tests.helpers import audio, clips, npy, run, tar, write_files
 
 

@@ -1,5 +1,6 @@
 import json
 import os
+import zipfile
 from collections import Counter
 from pathlib import Path
 
@@ -214,3 +215,20 @@ def test_an_empty_cell_is_not_coverage():
     files = {f"u{n}.json": json.dumps(meta) for n, meta in enumerate(metas)}
     found = stats(write_files("in", files | {"u0.wav": audio(), "u1.wav": audio()}))
     assert {share.value: share.samples for share in found.metadata} == {"votes": 2, "age": 1}
+
+
+def test_a_zip_is_no_shard():
+    with zipfile.ZipFile("corpus.zip", "w") as archive:
+        for name, data in clips(3).items():
+            archive.writestr(name, data)
+    found = stats("corpus.zip", by="shard")
+    assert (found.samples, found.shards, found.by) == (3, [], {"shard": []})
+    assert found.bytes == sum(map(len, clips(3).values()))
+
+
+def test_the_screen_shows_nothing_twice_and_no_audio_where_there_is_none():
+    features = {"a.npy": npy(np.zeros((5, 3), np.float32))}
+    write_files("set", {"train-000000.tar": tar(features), "dev-000000.tar": tar(features)})
+    shown = run("stats", "set", "--by", "split").stdout
+    assert "By split" in shown and "Splits" not in shown
+    assert "Shard balance" in shown and "0.0 s" not in shown

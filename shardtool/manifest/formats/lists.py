@@ -1,22 +1,21 @@
 """The formats that have a line for each sample."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 
+from ...dataset import Dataset
 from ...errors import DataError
 from ...notes import Note
 from ...sample import Sample
+from ..speaker import speaker_in
 from .utterance import UNTRANSCRIBED, Recordings, Utterance, seconds, utterances
-
-if TYPE_CHECKING:
-    from ...dataset import Dataset
 
 _encode = msgspec.json.Encoder().encode
 
 
-def keys(dataset: "Dataset") -> Iterator[bytes]:
+def keys(dataset: Dataset) -> Iterator[bytes]:
     """As `--keys` and `--exclude` read them."""
     return dataset.map(_key_line, content=False, probed=False)
 
@@ -28,7 +27,7 @@ def _key_line(sample: Sample) -> bytes:
     return key.encode()
 
 
-def nemo(dataset: "Dataset") -> Iterator[bytes]:
+def nemo(dataset: Dataset) -> Iterator[bytes]:
     for utterance in utterances(dataset):
         yield _encode(
             _present(
@@ -36,13 +35,13 @@ def nemo(dataset: "Dataset") -> Iterator[bytes]:
                 offset=utterance.times[0] if utterance.is_segment else None,
                 duration=utterance.duration,
                 text=utterance.text,
-                speaker=utterance.meta.get("speaker"),
+                speaker=speaker_in(utterance.meta),
                 lang=utterance.meta.get("lang") or utterance.meta.get("language"),
             )
         )
 
 
-def wenet(dataset: "Dataset") -> Iterator[bytes]:
+def wenet(dataset: Dataset) -> Iterator[bytes]:
     for utterance in utterances(dataset):
         if utterance.text is None:
             dataset.notes.add(Note(UNTRANSCRIBED, utterance.key))
@@ -53,7 +52,7 @@ def wenet(dataset: "Dataset") -> Iterator[bytes]:
         )
 
 
-def lhotse(dataset: "Dataset") -> Iterator[bytes]:
+def lhotse(dataset: Dataset) -> Iterator[bytes]:
     """Cuts, each with its recording and one supervision."""
     recordings = Recordings()
     for utterance in utterances(dataset):

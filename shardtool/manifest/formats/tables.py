@@ -3,19 +3,17 @@
 import csv
 from collections.abc import Iterator
 from itertools import chain
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import Any, BinaryIO
 
 import msgspec
 
+from ...dataset import Dataset
 from ...sample import Sample, load
 from ..store import RowStore
 from . import columns
 from .columns import MetaColumns, Types
 from .formulas import guarded
 from .utterance import loose_path, seconds
-
-if TYPE_CHECKING:
-    from ...dataset import Dataset
 
 _OWN: Types = {
     "key": str,
@@ -30,7 +28,7 @@ _OWN: Types = {
 _PLACE: Types = {"path": str, "recording": str, "start": float, "end": float}
 
 
-def csv_lines(dataset: "Dataset") -> Iterator[bytes]:
+def csv_lines(dataset: Dataset) -> Iterator[bytes]:
     types, rows = _table(dataset, with_fields=False)
     writer = csv.writer(_Echo(), lineterminator="\r\n")  # So that it quotes either line break.
     for row in chain([list(types)], rows):
@@ -45,12 +43,12 @@ class _Echo:
         return line
 
 
-def write_parquet(dataset: "Dataset", file: BinaryIO) -> None:
+def write_parquet(dataset: Dataset, file: BinaryIO) -> None:
     columns.require_parquet()
     columns.write_parquet(file, *_table(dataset, with_fields=True))
 
 
-def _table(dataset: "Dataset", with_fields: bool) -> tuple[Types, Iterator[list[Any]]]:
+def _table(dataset: Dataset, with_fields: bool) -> tuple[Types, Iterator[list[Any]]]:
     """The rows wait, on disk if they are many, until all of the metadata's keys are known."""
     rows, meta = RowStore(), MetaColumns()
     for row in dataset.rows():

@@ -3,18 +3,17 @@
 import math
 import os
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 
+from ...analysis.splits import map_as_one
+from ...dataset import Dataset
 from ...errors import DataError, ShardtoolError
 from ...field import Field
-from ...notes import Note
 from ...probe import probe
 from ...sample import Sample, make_key
-
-if TYPE_CHECKING:
-    from ...dataset import Dataset
+from ..speaker import as_text, speaker_in
 
 UNTRANSCRIBED = "sample(s) without a transcript given an empty one"
 
@@ -33,8 +32,7 @@ class Utterance(msgspec.Struct, kw_only=True, gc=False):
 
     @property
     def speaker(self) -> str | None:
-        speaker = self.meta.get("speaker")
-        return None if speaker in (None, "") else str(speaker)
+        return as_text(speaker_in(self.meta))
 
     @property
     def duration(self) -> float:
@@ -58,13 +56,8 @@ def loose_path(name: str, field: Field) -> str | None:
     return None if is_inside or name.endswith(".gz") else field.path
 
 
-def utterances(dataset: "Dataset") -> Iterator[Utterance]:
-    splits = set()
-    for utterance in dataset.map(_utterance, content=False):
-        splits.add(utterance.split)
-        yield utterance
-    if len(splits) > 1:
-        dataset.notes.add(Note("several splits are listed as one; choose with --where split=NAME"))
+def utterances(dataset: Dataset) -> Iterator[Utterance]:
+    return map_as_one(dataset, _utterance, content=False)
 
 
 def _utterance(sample: Sample) -> Utterance:
