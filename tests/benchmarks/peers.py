@@ -1,4 +1,4 @@
-"""The scripts that one would write without shardtool, for the scenarios on varied inputs.
+"""What one would write without shardtool to list, decode and pack loose files.
 
 Each runs through `harness.call`, on every core where its input can be shared out.
 """
