@@ -13,6 +13,7 @@ from .options import flag, number
 @number("--bins", help="Mel bins.  [default: 80]")
 @options.framing
 @options.reading
+@options.cluster
 def command(
     out: str | None, from_audio: bool, rate: int | None, bins: int | None, quiet: bool, **given: Any
 ) -> None:

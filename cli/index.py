@@ -12,6 +12,7 @@ from . import options, output
 @options.time_axis
 @options.jobs
 @options.quiet
+@options.cluster
 def command(shards: tuple[str, ...], quiet: bool, **given: Any) -> None:
     """Write the index for shards that were made elsewhere.
 

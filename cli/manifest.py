@@ -24,6 +24,7 @@ _EXTENSIONS = {".parquet": "parquet", ".csv": "csv", ".keys": "keys"}
 @options.ordering
 @options.framing
 @options.reading
+@options.cluster
 def command(out: str | None, format: str | None, quiet: bool, **given: Any) -> None:
     """Print a row for each sample: lengths, text, metadata and where its bytes are.
 

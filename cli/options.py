@@ -45,10 +45,30 @@ def number(*names: str, help: str, least: int = 1, default: int | None = None) -
     )
 
 
+def _connect(ctx: click.Context, option: click.Parameter, address: str | None) -> object:
+    if address is None or ctx.resilient_parsing:
+        return None
+    from shardtool.workers.cluster import connect
+
+    from .output import tell
+
+    executor: Any = ctx.with_resource(connect(address))
+    if not executor.threads:
+        tell(f"note: waiting for a worker to join {address}")
+    return executor
+
+
 sources = click.argument(
     "sources", nargs=-1, metavar="[SOURCE]...", type=click.Path(readable=False)
 )
 jobs = number("-j", "--jobs", help="Cores to use.  [default: all]")
+cluster = click.option(
+    "--cluster",
+    "executor",
+    metavar="tcp://HOST:PORT",
+    callback=_connect,
+    help="Run on the workers of this Dask scheduler; -j is then the tasks at once.",
+)
 quiet = flag("-q", "--quiet", help="No progress and no summary; only problems.")
 as_json = flag("--json", "as_json", help="Print one JSON object a line.")
 encoding = click.option(

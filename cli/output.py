@@ -29,14 +29,14 @@ def destination(path: str | None) -> Iterator[BinaryIO]:
         yield sys.stdout.buffer
         sys.stdout.buffer.flush()
         return
+    from shardtool import storage
     from shardtool.roles import roles_of
     from shardtool.shards.index import is_tar_name
-    from shardtool.storage import publish
 
-    name = os.path.basename(os.path.realpath(path)).lower()
-    if os.path.isfile(path) and (is_tar_name(name) or roles_of((name,)).audio):
+    name = os.path.basename(storage.real(path)).lower()
+    if (is_tar_name(name) or roles_of((name,)).audio) and storage.is_file(path):
         raise click.UsageError("the output would replace a shard or audio; give -o another name")
-    with publish(path) as file:
+    with storage.publish(path) as file:
         yield file
 
 

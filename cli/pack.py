@@ -47,6 +47,7 @@ if TYPE_CHECKING:
 @flag("--overwrite", help="Replace the set that is there, once the new one is complete.")
 @options.ordering
 @options.reading
+@options.cluster
 def command(out: str, quiet: bool, **given: Any) -> None:
     """Write a set of shards, with its index.
 

@@ -73,6 +73,7 @@ def command() -> None:
 )
 @options.as_json
 @options.reading
+@options.cluster
 def check(
     method: str | None,
     graphs: str | None,

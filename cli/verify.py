@@ -22,6 +22,7 @@ _WARNINGS_OF_A_KIND = 10
 @options.as_json
 @options.trust_pickles
 @options.reading
+@options.cluster
 def command(
     quick: bool,
     strict: bool,

@@ -6,6 +6,8 @@ Names load on first use, so that `import shardtool` costs next to nothing.
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from .version import __version__ as __version__
+
 if TYPE_CHECKING:
     from .dataset import Dataset as Dataset
     from .decode import Continue as Continue
@@ -25,12 +27,12 @@ if TYPE_CHECKING:
     from .sample import Sample as Sample
     from .training.loader import Loader as Loader
     from .verify.verification import Verification as Verification
+    from .workers.cluster import connect as connect
 
     open = Dataset
 
-__version__ = "0.1.0"
-
 _HOMES = {
+    "connect": "workers.cluster",
     "Continue": "decode",
     "DataError": "errors",
     "Dataset": "dataset",

@@ -4,11 +4,13 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import chain, groupby, islice
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from . import workers
+from . import storage, workers
+from .ahead import ahead, all_bytes
 from .errors import DataError, MissingKeyError, ShardtoolError, UsageError
 from .frames import Framing
 from .manifest.order import Order, rank
@@ -26,6 +28,8 @@ from .text import check_encoding
 from .workers import R
 
 if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
     from .decode import Decoder
 
 Source = str | os.PathLike[str]
@@ -38,7 +42,8 @@ class Dataset:
     """The samples of folders, shards, globs, brace patterns, manifests, or `-`.
 
     Iterate over it, take its `len`, or look a sample up by key. Nothing is read before that.
-    Each option is the command-line option of the same name; `kind` is `--from`.
+    Each option is the command-line option of the same name; `kind` is `--from`. An `executor`
+    takes the place of this machine's cores, for up to `jobs` tasks at once.
     """
 
     def __init__(
@@ -65,6 +70,7 @@ class Dataset:
         frame_shift: float = KALDI.shift_ms,
         skip_bad: bool = False,
         jobs: int | None = None,
+        executor: "Executor | None" = None,
     ) -> None:
         if shuffle and (sort or descending):
             raise UsageError("samples can be sorted or shuffled, not both")
@@ -88,7 +94,8 @@ class Dataset:
             allow_commands=allow_commands,
         )
         self.skip_bad = skip_bad
-        self.jobs = workers.job_count(jobs)
+        self.jobs = workers.job_count(jobs, executor)
+        self.executor = executor
         self.seed = seed
         self.notes = Notes()
         """What the latest pass has to tell, such as which files it ignored."""
@@ -120,6 +127,7 @@ class Dataset:
     def __len__(self) -> int:
         if not (self._table or self._job.selection.is_partial or self._reads_pipe()):
             count = 0
+            storage.forget()
             for item in (item for source in self.sources for item in self._read(source)):
                 if not (isinstance(item, Shard) and item.entry and item.is_as_indexed()):
                     break
@@ -154,7 +162,7 @@ class Dataset:
         from .decode import Decoder
 
         decoder = decoder or Decoder(encoding=self.settings.encoding)
-        for sample in self:
+        for sample in ahead(self, all_bytes):
             try:
                 yield sample.decode(decoder)
             except DataError as error:
@@ -164,7 +172,7 @@ class Dataset:
         """Lazily, in this process. Unless `probed`, they may lack their lengths and text."""
         if self._order is not None:
             return map(load, self._ordered(_portable))
-        job = msgspec.structs.replace(self._job, probes=probed, content=True)
+        job = msgspec.structs.replace(self._job, probes=probed, content=True, is_lazy=True)
         return self._account(self._here(job), self._limit)
 
     def map(
@@ -210,7 +218,7 @@ class Dataset:
         self, job: Job, function: Callable[[Sample], R], chosen: Iterable[Sample]
     ) -> Iterator[R]:
         job.selection = Selection((), None, ())
-        outcomes = self._on_cores(job, function, cut(chosen, {}, job, self.jobs))
+        outcomes = self._on_cores(job, function, cut(chosen, {}, job, self._cores))
         return chain.from_iterable(map(self._results, outcomes))
 
     def _ordered(self, encode: Callable[[Sample], bytes]) -> Iterator[bytes]:
@@ -235,6 +243,10 @@ class Dataset:
             self._table = rows, places
         return self._table
 
+    @property
+    def _cores(self) -> int | None:
+        return self.jobs if self.executor is None else None
+
     def _reads_pipe(self) -> bool:
         return any(map(detect.is_pipe, self.sources))
 
@@ -247,9 +259,10 @@ class Dataset:
 
     def _sources(self) -> Iterator[tuple[dict[str, int], Iterator[Found]]]:
         self.notes, self.problems = Notes(), []
+        storage.forget()
         axes = self.time_axes
         # A folder may have features of its own kind. Files in a row are as one glob.
-        for _, group in groupby(self.sources, lambda name: os.path.isdir(name) and name):
+        for _, group in groupby(self.sources, _own_group):
             found: Iterator[Found] = chain.from_iterable(map(self._read, list(group)))
             if self._job.time_axis is None:
                 told, found = time_axes_of(found)
@@ -258,13 +271,12 @@ class Dataset:
 
     def _parts(self, job: Job) -> Iterator[Part]:
         for axes, found in self._sources():
-            yield from cut(found, axes, job, self.jobs)
+            yield from cut(found, axes, job, self._cores)
 
     def _here(self, job: Job) -> Iterator[Outcome[Sample]]:
         for axes, found in self._sources():
             outcome = Outcome[Sample]()
-            items = chain.from_iterable(map(job.open, found))
-            outcome.outputs = job.apply(same, items, axes, outcome)
+            outcome.outputs = job.apply(same, job.items(found), axes, outcome)
             yield outcome
 
     def _on_cores(
@@ -273,8 +285,13 @@ class Dataset:
         run = partial(job.run, function)
         first = list(islice(parts := iter(parts), 1))
         # Sending a pipe's bytes to a worker costs more than measuring them here.
-        jobs = 1 if first and first[0].is_piped and not job.content else self.jobs
-        for outcome in workers.ordered_map(run, chain(first, parts), jobs, lambda p: p.seconds):
+        is_piped = bool(first) and first[0].is_piped
+        if is_piped and self.executor is not None:
+            remedy = "give the shards by path or URL"
+            raise UsageError("a cluster's workers cannot read a piped tar", remedy=remedy)
+        jobs = 1 if is_piped and not job.content else self.jobs
+        seconds, parts = attrgetter("seconds"), chain(first, parts)
+        for outcome in workers.ordered_map(run, parts, jobs, seconds, self.executor, Part.files):
             if self.progress is not None:
                 self.progress(outcome.met)
             yield outcome
@@ -333,6 +350,10 @@ def opened(source: Source | Iterable[Source] | Dataset, options: dict[str, Any])
     if options:
         raise UsageError(f"give {', '.join(options)} to shardtool.open, as the source is open")
     return source
+
+
+def _own_group(source: str) -> str | None:
+    return source if storage.is_folder(storage.absolute(source)) else None
 
 
 def _several(names: Any) -> Iterable[Any]:

@@ -1,15 +1,12 @@
 """Bytes that lie in no range of a file: a zip's members, and the output of commands."""
 
-import fcntl
 import os
 import subprocess
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from typing import IO
-
-from xxhash import xxh3_128_hexdigest
 
 from . import limits, storage
 from .errors import DataError, ShardtoolError
@@ -17,13 +14,13 @@ from .errors import DataError, ShardtoolError
 
 def open_zip(path: str) -> zipfile.ZipFile:
     with _zip_errors(path):
-        return _open_zip(path, storage.version(storage.status_of(path)), os.getpid())
+        return _open_zip(path, storage.status_of(path).version, os.getpid())
 
 
 @lru_cache(maxsize=16)
 def _open_zip(path: str, version: int, process: int) -> zipfile.ZipFile:
     """One for each process, as forked ones would share its position in the file."""
-    return zipfile.ZipFile(path)
+    return zipfile.ZipFile(storage.open_file(path))
 
 
 @contextmanager
@@ -55,8 +52,8 @@ def unzipped(path: str, member: str, size: int) -> bytes:
 
 
 def unzipped_copy(path: str, member: str, size: int) -> str:
-    name = f"{path} {storage.version(storage.status_of(path))} {member} {size}"
-    return _copy(name, lambda file: file.writelines(_unzip(path, member, size)))
+    name = f"{path} {storage.status_of(path).version} {member} {size}"
+    return storage.Scratch.copy(name, lambda file: file.writelines(_unzip(path, member, size)))
 
 
 def output(command: str) -> bytes:
@@ -64,7 +61,7 @@ def output(command: str) -> bytes:
 
 
 def output_copy(command: str) -> str:
-    return _copy(command, lambda file: _run(command, file))
+    return storage.Scratch.copy(command, lambda file: _run(command, file))
 
 
 def _run(command: str, stdout: int | IO[bytes]) -> bytes:
@@ -78,21 +75,3 @@ def _run(command: str, stdout: int | IO[bytes]) -> bytes:
         said = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
         raise DataError(f"`{command}` failed with status {done.returncode}: {said or 'no message'}")
     return done.stdout
-
-
-def _copy(name: str, write: Callable[[IO[bytes]], object]) -> str:
-    """A scratch file that is made once for all workers, so that its parts can be sought."""
-    copy = storage.Scratch.file(xxh3_128_hexdigest(name.encode()))
-    if os.path.exists(copy):
-        return copy
-    with open(f"{copy}.lock", "wb") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)  # A second run of a command might print other bytes.
-        if not os.path.exists(copy):
-            staged = f"{copy}.part"
-            try:
-                with open(staged, "wb") as file:
-                    write(file)
-                os.replace(staged, copy)
-            finally:
-                storage.remove(staged)
-    return copy

@@ -1,8 +1,8 @@
 """A field of a sample: where its bytes are, read only when needed."""
 
-import io
+import os
 from collections.abc import Iterator
-from typing import Annotated, Any, BinaryIO, Literal
+from typing import Annotated, BinaryIO, Literal
 
 import msgspec
 from xxhash import xxh3_64, xxh3_64_hexdigest
@@ -21,6 +21,7 @@ NOT_FEATURES = -1
 
 _PEEK_BYTES = 4096
 _CHUNK_BYTES = limits.MIB
+_AHEAD_BYTES = 4 * limits.MIB
 _STALE = "the shard is damaged, or was rewritten after these rows were made"
 
 
@@ -49,7 +50,7 @@ class Field(msgspec.Struct, omit_defaults=True, gc=False):
     data: bytes | None = None
     """The content itself, which wins over any locator. Never in a row."""
     version: int | None = None
-    """Of a whole file when it was read. Never in a row."""
+    """Of a whole file when it was read, or listed in a bucket. Never in a row."""
     declared: float | None = None
     """The seconds that a table claims for this audio, until they are checked. Never in a row."""
 
@@ -145,7 +146,31 @@ class Field(msgspec.Struct, omit_defaults=True, gc=False):
             if (data := self.load()) is not None:
                 return data
             self.check()
-        return io.BufferedReader(_Window(self), 1 << 16)
+        self.peek()
+        return storage.window(self.read_at, self.size or 0)
+
+    def wanted(self, *, whole: bool = True) -> list[storage.Wanted]:
+        """What `load`, or else `peek`, is going to read. Of a large field, the start."""
+        path, size, offset = self.path, self.size, self.offset
+        if path is None or self.data is not None or (self.head and len(self.head) == size):
+            return []
+        if self.span is not None or not whole:
+            if self.head is not None:
+                return []
+            count = _PEEK_BYTES
+        else:
+            count = _CHUNK_BYTES if size is None else _AHEAD_BYTES
+        count = count if size is None else min(count, size)
+        if offset is None:
+            is_listed = self.version is not None and size is not None and size < _AHEAD_BYTES
+            listed = storage.Status(size or 0, self.version or 0) if is_listed else None
+            return [storage.Wanted(path, 0, count + 1, listed)]
+        if self.flush is not None:
+            from .tar import access
+
+            return [access.behind_flush(path, self.flush, offset + min(size or 0, _AHEAD_BYTES))]
+        before = min(offset, 5 * BLOCK)  # For `_check_header`.
+        return [] if self.compression else [storage.Wanted(path, offset - before, before + count)]
 
     def _is_read_whole(self) -> bool:
         """Inflating favours one read, but a segment seeks in a plain copy of its recording."""
@@ -160,9 +185,8 @@ class Field(msgspec.Struct, omit_defaults=True, gc=False):
             if self.size > limit:
                 raise storage.too_large(self.size, limit)
         else:
-            data, status = storage.read_file(fetch.output_copy(command), limit, count)
-            self.size = status.st_size
-        self.version = -1  # That of no file, as only a new run tells if the output has changed.
+            data, self.size, _ = storage.read_file(fetch.output_copy(command), limit, count)
+        self.version = int.from_bytes(os.urandom(7))  # The next run may print something else.
         return data
 
     def _read_file(self, limit: int, count: int | None) -> bytes:
@@ -173,9 +197,7 @@ class Field(msgspec.Struct, omit_defaults=True, gc=False):
                 "the row does not say where this field is, as rows from a piped tar cannot",
                 remedy="make the manifest from the shard's path, or pipe the tar itself",
             )
-        data, status = storage.read_file(self.path, limit, count)
-        self.size = status.st_size
-        self.version = storage.version(status)
+        data, self.size, self.version = storage.read_file(self.path, limit, count)
         return data
 
     def _read_stored(self, offset: int, count: int) -> bytes:
@@ -220,28 +242,3 @@ class Field(msgspec.Struct, omit_defaults=True, gc=False):
     def _changed(self) -> DataError:
         cause = f"the bytes do not match their hash: {_STALE}"
         return DataError(cause, path=self.path, offset=self.offset)
-
-
-class _Window(io.RawIOBase):
-    """A field's stored bytes as a seekable file."""
-
-    def __init__(self, field: Field) -> None:
-        field.peek()
-        self._field = field
-        self._position = 0
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self._position = max(0, offset + (0, self._position, self._field.size or 0)[whence])
-        return self._position
-
-    def readinto(self, buffer: Any) -> int:
-        data = self._field.read_at(self._position, len(buffer))
-        buffer[: len(data)] = data
-        self._position += len(data)
-        return len(data)

@@ -2,20 +2,22 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from itertools import chain, islice
 from typing import Any, Generic
 
 import msgspec
 
+from .ahead import ahead, all_bytes
 from .errors import DataError, ShardtoolError
 from .frames import Framing
 from .manifest.select import Selection
 from .notes import Note
-from .probe import KALDI, find_time_axes, probe
+from .probe import KALDI, find_time_axes, probe, probe_wants
 from .sample import Batch, Item, Sample, dump, load
 from .shards.shard import Shard
 from .sources.settings import Found
-from .storage import size_of
+from .storage import Wanted, guess_size
 from .workers import R, drain
 
 # Rough costs in seconds. They decide only how work is shared out, never its result.
@@ -24,8 +26,11 @@ _PER_ROW = 5e-6
 _PER_BYTE_READ = 1e-9
 _PER_BYTE_SCANNED = 1e-10
 _PER_COMPRESSED_CLIP = 2e-4
+_PER_SHARD = 3e-4
 _PER_BATCH = 0.02
+_PER_CLUSTER_BATCH = 0.1
 
+_USUAL_SHARD = 1 << 28
 _AXIS_SAMPLES = 64
 _MOST_AXIS_SAMPLES = 512
 
@@ -40,6 +45,11 @@ class Part(msgspec.Struct):
     def is_piped(self) -> bool:
         field = self.samples[0].main_field if self.samples else None
         return field is not None and field.path is None and field.data is not None
+
+    def files(self) -> list[str]:
+        """A few that stand for all that it reads."""
+        shards = [item.path for item in self.rest if isinstance(item, Shard)]
+        return [*self.samples.files(), *shards[:1]]
 
 
 class Outcome(msgspec.Struct, Generic[R]):
@@ -66,17 +76,35 @@ class Job(msgspec.Struct, kw_only=True):
     """Whether the function reads the samples' bytes."""
     rescan: bool = False
     salvages: bool = False
+    is_lazy: bool = False
+    """Whether the samples are only handed on, so that their bytes may never be read."""
+
+    def items(self, found: Iterable[Found]) -> Iterator[Item]:
+        return chain.from_iterable(map(self.open, ahead(found, self._wants)))
 
     def open(self, found: Found) -> Iterable[Item]:
         if not isinstance(found, Shard):
             return (found,)
-        return found.items(
+        items = found.items(
             self.selection.keys, content=self.content, rescan=self.rescan, salvages=self.salvages
         )
+        return ahead(items, self._wants)
+
+    def _wants(self, found: Found) -> list[Wanted]:
+        selection = self.selection
+        if isinstance(found, Shard):
+            return found.wanted(selection.keys)
+        if not isinstance(found, Sample) or not selection.wants_key(found.key):
+            return []
+        is_known = found.num_frames is not None
+        if self.content and not self.is_lazy and (is_known or not selection.conditions):
+            with suppress(ShardtoolError):  # It is met again in its turn.
+                return all_bytes(found) if selection.holds(found, set()) else []
+        return probe_wants(found) if self.probes or selection.conditions else []
 
     def run(self, function: Callable[[Sample], R], part: Part) -> Outcome[R]:
         outcome = Outcome[R]()
-        items = chain(part.samples, *map(self.open, part.rest))
+        items = chain(ahead(part.samples, self._wants), self.items(part.rest))
         outcome.outputs = list(self.apply(function, items, part.time_axes, outcome))
         return outcome
 
@@ -146,24 +174,41 @@ def time_axes_of(found: Iterator[Found]) -> tuple[dict[str, int], Iterator[Found
             elif len(read) > 100 * _MOST_AXIS_SAMPLES:
                 return
 
-    axes = find_time_axes(islice(first_samples(), _MOST_AXIS_SAMPLES), _AXIS_SAMPLES)
+    first = islice(first_samples(), _MOST_AXIS_SAMPLES)
+    fetched = ahead(first, lambda sample: probe_wants(sample) if sample.roles.arrays else [])
+    axes = find_time_axes(fetched, _AXIS_SAMPLES)
     return axes, chain(drain(read), found)
 
 
-def cut(found: Iterable[Found], axes: dict[str, int], job: Job, cores: int) -> Iterator[Part]:
-    """Parts for `cores` workers. Where shards are too few to go round, their samples are dealt."""
-    enough = max(2, 2 * cores if job.content else cores)
-    part = Part(Batch(), [], axes, 0.0)
-    for item in _opened_if_few(found, job, enough):
-        if isinstance(item, Sample):
+def cut(
+    found: Iterable[Found], axes: dict[str, int], job: Job, cores: int | None
+) -> Iterator[Part]:
+    """Parts for `cores` workers, or with None for a cluster, which is sent locations only.
+
+    Where shards are too few to go round the cores, their samples are dealt.
+    """
+    if cores is not None:
+        found = _opened_if_few(found, job, max(2, 2 * cores if job.content else cores))
+    full = _PER_BATCH if cores else _PER_CLUSTER_BATCH
+    part, has_shards = Part(Batch(), [], axes, 0.0), False
+    for item in found:
+        if not isinstance(item, Sample):
+            has_shards = has_shards or isinstance(item, Shard)
+            part.rest.append(item)
+            part.seconds += (
+                _PER_SHARD + _shard_seconds(item, job) if isinstance(item, Shard) else _PER_ROW
+            )
+        else:
+            if has_shards:  # A part's samples come first.
+                yield part
+                part, has_shards = Part(Batch(), [], axes, 0.0), False
+            if cores is None:
+                item.forget_reads()
             part.samples.append(item)
             part.seconds += _sample_seconds(item, job.content)
-        else:
-            part.rest.append(item)
-            part.seconds += _shard_seconds(item, job) if isinstance(item, Shard) else _PER_ROW
-        if part.seconds >= _PER_BATCH or isinstance(item, Shard | DataError):
+        if part.seconds >= full or isinstance(item, DataError):
             yield part
-            part = Part(Batch(), [], axes, 0.0)
+            part, has_shards = Part(Batch(), [], axes, 0.0), False
     if part.samples or part.rest:
         yield part
 
@@ -196,12 +241,12 @@ def _sample_seconds(sample: Sample, content: bool) -> float:
     seconds = _PER_SAMPLE if content or "wav" in sample.fields else _PER_COMPRESSED_CLIP
     for field in sample.fields.values():
         if field.data is not None or content:
-            seconds += _PER_BYTE_READ * (field.size or size_of(field.path))
+            seconds += _PER_BYTE_READ * (field.size or guess_size(field.path))
     return seconds
 
 
 def _shard_seconds(shard: Shard, job: Job) -> float:
-    size = size_of(shard.path)
+    size = shard.entry.filesize if shard.entry else guess_size(shard.path, _USUAL_SHARD)
     if job.content or (shard.entry is None and not shard.path.endswith(".tar")):
         return size * _PER_BYTE_READ
     if shard.entry is None or job.rescan:

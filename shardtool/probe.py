@@ -11,6 +11,7 @@ from .frames import Framing
 from .notes import Note
 from .roles import roles_of
 from .sample import Sample
+from .storage import Wanted
 from .text import clean_transcript, decode_text, parse_json
 
 KALDI = Framing()
@@ -55,6 +56,16 @@ def probe(sample: Sample, encoding: str | None = None, framing: Framing = KALDI)
     if sample.sample_rate is not None:
         sample.num_frames = framing.count(sample.num_samples or 0, sample.sample_rate)
     return note
+
+
+def probe_wants(sample: Sample) -> list[Wanted]:
+    """What `probe` is going to read. Only a WAV or an array tells its length in its first bytes."""
+    audio, text, meta, arrays = sample.roles
+    names = [*audio, *arrays] if sample.num_frames is None else []
+    names += [text] if text and sample.text is None else []
+    names += [meta] if meta and sample.meta is None else []
+    fields = sample.fields
+    return [w for name in names for w in fields[name].wanted(whole=name not in ("wav", "npy"))]
 
 
 def false_claim(field: Field, seconds: float | None) -> str | None:

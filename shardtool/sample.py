@@ -150,7 +150,7 @@ class Sample(msgspec.Struct, omit_defaults=True, kw_only=True, gc=False):
 
     def forget_reads(self) -> None:
         for field in self.fields.values():
-            field.head = field.version = None
+            field.head = None
 
 
 @cache
@@ -201,6 +201,11 @@ class Batch(list[Sample]):
             return self._encoded or msgspec.msgpack.encode(self)
         except OverflowError:  # Metadata holds an integer beyond 64 bits.
             return _encode(self)
+
+    def files(self) -> list[str]:
+        """Those of the first and the last sample, which stand for all."""
+        fields = (field for sample in self[:1] + self[-1:] for field in sample.fields.values())
+        return list({field.path: None for field in fields if field.path and not field.data})
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _load_batch, (self.encoded(),)

@@ -53,7 +53,7 @@ def parse_json(text: str) -> Any:
             value = json.loads(text)
             msgspec.json.encode(value)  # Refuses half a surrogate pair, which no row can hold.
     except RecursionError:
-        raise _too_deep() from None
+        raise too_deep() from None
     except ValueError as error:
         raise DataError(f"invalid JSON: {error}") from None
     if text.count("[") + text.count("{") > limits.JSON_DEPTH:
@@ -69,10 +69,10 @@ def check_depth(value: object) -> None:
         if not nests:
             return
         level = [item for n in nests for item in (n.values() if isinstance(n, dict) else n)]
-    raise _too_deep()
+    raise too_deep()
 
 
-def _too_deep() -> DataError:
+def too_deep() -> DataError:
     return DataError(f"JSON is nested deeper than the limit of {limits.JSON_DEPTH} levels")
 
 

@@ -1,10 +1,13 @@
 import os
+import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
 
 import shardtool
+from tests import servers
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -40,6 +43,33 @@ def packed(pairs, tmp_path_factory):
     folder = tmp_path_factory.mktemp("packed") / "shards"
     shardtool.pack(pairs, folder, max_count=5)
     return folder
+
+
+@pytest.fixture(scope="session")
+def _s3(tmp_path_factory):
+    s3fs = pytest.importorskip("s3fs")
+    if not shutil.which("rclone"):
+        pytest.skip("rclone is not installed")
+    root = tmp_path_factory.mktemp("buckets")
+    with servers.rclone("s3", root) as port, pytest.MonkeyPatch.context() as patch:
+        proxy = servers.Proxy(port)
+        for name, value in servers.s3_environment(proxy.port).items():
+            patch.setenv(name, value)
+        yield root, proxy, s3fs.S3FileSystem(endpoint_url=f"http://127.0.0.1:{port}")
+
+
+@pytest.fixture
+def bucket(_s3, monkeypatch):
+    """An empty bucket on a real S3 server: its `url`, the `folder` behind it, and a `proxy`.
+
+    The server remembers a folder that it has listed, so from then on change it through `client`.
+    """
+    root, proxy, client = _s3
+    name = f"bucket-{len(os.listdir(root))}"
+    client.call_s3("create_bucket", Bucket=name)
+    proxy.fault, proxy.delay, proxy.requests = None, 0, []
+    monkeypatch.setattr("shardtool.storage.remote.calls.PAUSES", (0.01,) * 4)
+    return SimpleNamespace(url=f"s3://{name}", folder=root / name, proxy=proxy, client=client)
 
 
 @pytest.fixture(autouse=True)

@@ -8,21 +8,15 @@ import pytest
 from tests.conftest import ROOT
 
 ORDER = """
-    errors limits notes text frames gz folding storage pool workers fetch
+    version errors limits notes text frames gz folding storage workers fetch
     tar audio decode dsp
-    roles field sample probe
+    roles field sample ahead probe
     manifest shards sources parts dataset
     analysis manifest.formats packing loose verify training survey asr
 """.split()  # noqa: SIM905
 """The modules and packages of the library. Each may import only those before it."""
 
-AGAINST_THE_ORDER = {
-    ("pool", "workers"),
-    ("sources.flat", "manifest.formats.formulas"),
-}
-"""Imports that should go, as (importer, imported)."""
-
-OWN_PROCESSES = {"pool"}
+OWN_PROCESSES = {"workers.pool"}
 """Modules that start processes, and so may end those."""
 
 
@@ -63,7 +57,7 @@ def test_imports_point_one_way():
             package, _, target = target.partition(".")
             if package == "shardtool" and rank(target) > rank(name):
                 found.add((name, target if target in library else target.rpartition(".")[0]))
-    assert found == AGAINST_THE_ORDER
+    assert not found
 
 
 def test_the_order_names_all_that_there_is_and_nothing_else():

@@ -1,8 +1,8 @@
 """Writing below a folder, never outside it and never over a file."""
 
 import os
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from typing import BinaryIO
 
 from .. import storage
@@ -45,30 +45,11 @@ def write_together(folder: str, files: Iterable[File]) -> None:
         raise
 
 
-@contextmanager
-def new_file(folder: str, name: str) -> Iterator[BinaryIO]:
+def new_file(folder: str, name: str) -> AbstractContextManager[BinaryIO]:
     """A file that gets its name only when it is complete, and only if the name is free."""
     path = _path(folder, name)
-    parent = os.path.dirname(path)
-    if not os.path.isdir(parent):
-        os.makedirs(parent, exist_ok=True)
-    staged = os.path.join(parent, storage.staged_name())
-    try:
-        with open(staged, "xb") as file:
-            yield file
-        try:
-            os.link(staged, path)
-        except OSError:
-            if os.path.lexists(path):
-                remedy = "unpack into an empty folder, and see that no key is used twice"
-                raise DataError("the file exists already", path=path, remedy=remedy) from None
-            os.rename(staged, path)  # The file system has no hard links.
-    except OSError as error:
-        error.filename = path
-        raise
-    finally:
-        with suppress(OSError):
-            os.unlink(staged)
+    remedy = "unpack into an empty folder, and see that no key is used twice"
+    return storage.publish_new(path, DataError("the file exists already", path=path, remedy=remedy))
 
 
 def _path(folder: str, name: str) -> str:
@@ -77,6 +58,6 @@ def _path(folder: str, name: str) -> str:
         raise DataError("the key leads out of the output folder")
     parent = os.path.join(folder, *parents)
     # An existing link could lead anywhere.
-    if parents and not f"{os.path.realpath(parent)}/".startswith(os.path.join(folder, "")):
+    if parents and not f"{storage.real(parent)}/".startswith(os.path.join(folder, "")):
         raise DataError("a link leads out of the output folder", path=parent)
     return os.path.join(parent, last)

@@ -7,6 +7,7 @@ from functools import partial
 from importlib import import_module
 from typing import Any
 
+from .. import storage
 from ..dataset import Dataset, Source, opened
 from ..errors import UsageError
 from ..notes import Note
@@ -34,7 +35,7 @@ def unpack(
     if layout not in LAYOUTS:
         raise UsageError(f"unknown layout {layout!r}", remedy=f"use {', '.join(LAYOUTS)}")
     dataset = opened(source, options)
-    folder = os.path.realpath(out)
+    folder = storage.real(os.fspath(out))
     dataset.avoid(folder)
     if layout == "plain":
         lost = Counter(dataset.map(partial(_write_plain, folder), probed=False))
@@ -42,7 +43,7 @@ def unpack(
             dataset.notes.add(Note(_SPLITS_LOST))
         return lost.total()
     # Tables from an earlier run could not be extended, and loaders would miss the new samples.
-    if os.path.exists(folder) and (not os.path.isdir(folder) or os.listdir(folder)):
+    if not storage.is_vacant(folder):
         cause = f"the {layout} layout needs a new or empty folder"
         raise UsageError(cause, path=os.fspath(out), remedy="choose another")
     count: int = import_module(f".{layout}", __package__).write(dataset, folder)

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from contextlib import nullcontext
 from typing import Any
 
+from .. import storage
 from ..errors import UsageError
 from ..sample import Sample
 from ..text import read_lines
@@ -110,5 +111,5 @@ class Selection:
 
 def read_keys(path: str) -> list[str]:
     """The keys in a file, or on standard input for `-`: one a line."""
-    with nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb") as file:
+    with nullcontext(sys.stdin.buffer) if path == "-" else storage.open_file(path) as file:
         return [line.strip() for _, line in read_lines(file.read, path)]

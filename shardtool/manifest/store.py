@@ -45,7 +45,7 @@ class RowStore:
 
     def _spill(self) -> None:
         if self._descriptor is None:
-            path = storage.Scratch.file(os.urandom(8).hex())
+            path = storage.Scratch.file()
             self._descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
             os.unlink(path)
         with open(self._descriptor, "ab", limits.MIB, closefd=False) as file:

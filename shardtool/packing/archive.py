@@ -8,6 +8,7 @@ import msgspec
 from xxhash import xxh3_64, xxh3_64_hexdigest
 
 from .. import workers
+from ..ahead import ahead, all_bytes
 from ..errors import DataError, ShardtoolError
 from ..field import Field
 from ..notes import Note
@@ -35,7 +36,7 @@ class Packer(msgspec.Struct, frozen=True, kw_only=True):
         self, samples: Iterable[Sample], writer: Writer, note: Callable[[Note], None]
     ) -> Iterator[Sample | DataError]:
         """Yield each sample as a row of the new tar, or under `skip_bad` what was wrong with it."""
-        samples = iter(samples)
+        samples = ahead(samples, all_bytes)
         first = list(islice(samples, 1))
         samples = chain(first, samples)
         has_spans = any(field.span for sample in first for field in sample.fields.values())

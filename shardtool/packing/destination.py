@@ -2,43 +2,45 @@
 
 A new set is written in place, behind the mark `unfinished.json`. Shards that add to or replace a
 set are written in a hidden folder and moved in at the end. Either way the mark ends up holding
-the new listing, and one rename to `set.json` completes the set.
+the new listing, and becomes `set.json`, which completes the set. No step needs a rename to be
+atomic, so a bucket, which can only copy and delete, keeps the same promises.
 """
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import msgspec
 
 from .. import storage
 from ..errors import DataError, ShardtoolError, UsageError
 from ..sample import Sample, load
-from ..shards import index
+from ..shards import index, lookup
 from ..shards.index import SetIndex, ShardEntry
 from .layouts import SideFiles
-from .shard import WORK
+from .shard import WORK, Receipt, Site
+
+T = TypeVar("T")
 
 Mode = Literal["new", "append", "overwrite"]
 
 
 @contextmanager
-def claim(folder: str) -> Iterator[None]:
+def claim(folder: str, index_folder: str = index.FOLDER) -> Iterator[None]:
     """Keep other runs out of a folder, and leave nothing behind if nothing was written."""
-    hidden = index.side_path(folder, "")
-    made = [path for path in (hidden, folder) if not os.path.isdir(path)]
-    if os.path.exists(folder) and not os.path.isdir(folder):
+    hidden = index.side_path(folder, "") if index.is_set(folder) else f"{folder}/{index_folder}"
+    made = [path for path in (hidden, folder) if not storage.is_folder(path)]
+    if folder in made and storage.look_up(folder) is not None:
         raise ShardtoolError("the output is a file, not a folder", path=folder)
-    os.makedirs(hidden, exist_ok=True)
+    storage.make_folder(hidden)
     busy = ShardtoolError("another run is writing here", path=folder, remedy="wait for it to end")
     try:
-        with storage.locked(index.side_path(folder, "lock"), busy):
+        with storage.locked(os.path.join(hidden, "lock"), busy):
             yield
     finally:
-        with suppress(OSError):
-            for path in made:
-                os.rmdir(path)
+        for path in made:
+            storage.remove_if_empty(path)
 
 
 class Destination:
@@ -50,10 +52,11 @@ class Destination:
         self.old = index.load(folder)
         self.compares = self.old is not None and mode == "new"
         """Nothing is written: the run succeeds only if the set is there already."""
-        self.work = folder if self.old is None else index.side_path(folder, index.NEXT)
+        work = folder if self.old is None or self.compares else index.side_path(folder, index.NEXT)
+        self.site = Site(work, index.side_path(work, WORK), os.urandom(8).hex())
         """Where the new shards are written."""
         self.listed = self.old.shardlist if self.old else []
-        self._origin = origin
+        self._origin = origin.encode()
         self._mark = index.load(folder, index.UNFINISHED)
 
     @contextmanager
@@ -62,8 +65,10 @@ class Destination:
         if self.old is not None and self._mark is not None:
             self._undo_move(self.old, self._mark)
         if self.compares:
-            storage.remove_tree(self._side(WORK))  # Of a run that was killed as it tidied.
-            yield
+            try:
+                yield
+            finally:  # A cluster's spools, or what a run left that was killed as it tidied.
+                storage.remove_tree(self.site.staging)
             return
         if self.old and self.old.side_files and self.mode == "append":
             raise UsageError("a set in a trainer's layout cannot be appended to", path=self.folder)
@@ -71,18 +76,13 @@ class Destination:
         try:
             yield
         except (DataError, UsageError):
-            if not index.with_rows(self.work):
+            storage.forget()
+            if not index.with_rows(self.site.folder):
                 self._abandon()
             raise
         finally:
-            with suppress(FileNotFoundError):
-                for name in os.listdir(self.staging):
-                    if name.endswith((".part", ".spool")):
-                        storage.remove(os.path.join(self.staging, name))
-
-    @property
-    def staging(self) -> str:
-        return index.side_path(self.work, WORK)
+            with suppress(ShardtoolError):
+                self._remove_halves()
 
     def different(self) -> ShardtoolError:
         remedy = "use --append or --overwrite, or another folder"
@@ -92,65 +92,87 @@ class Destination:
 
     def rows(self, entry: ShardEntry) -> list[Sample]:
         """Of a shard that is written but not yet committed."""
-        return list(map(load, index.load_rows(self.work, entry).splitlines()))
+        return list(map(load, index.load_rows(self.site.folder, entry).splitlines()))
 
     def commit(
-        self, entries: list[ShardEntry], rejected: list[dict[str, Any]], files: SideFiles
+        self, receipts: list[Receipt], rejected: list[dict[str, Any]], files: SideFiles
     ) -> None:
+        site, entries = self.site, [receipt.entry for receipt in receipts]
+        self._check_arrived(receipts)
         kept = self.listed if self.mode == "append" else []
         listing = SetIndex.of([*kept, *entries])
         for name, pieces in files:
-            with storage.publish(os.path.join(self.staging, "side", name)) as file:
+            with storage.publish(os.path.join(site.staging, "side", name)) as file:
                 file.writelines(pieces)
             listing.side_files.append(name)
         shards = index.with_rows(self.folder) | {entry.name for entry in self.listed}
         beside = {name for known in (self.old, self._mark) if known for name in known.side_files}
         for name in (*(entry.name for entry in entries), *listing.side_files):
-            if name not in shards and name not in beside and os.path.lexists(self._path(name)):
+            if name not in shards and name not in beside and storage.exists(self._path(name)):
                 cause = "this file is no part of the set, and is in the way"
                 raise ShardtoolError(cause, path=self._path(name), remedy="move it")
-        self._list_rejected(rejected, keep=bool(kept))
-        index.save(listing, self.folder, index.UNFINISHED, self.staging)
-        storage.sync_folder(self._side(""))
-        if self.work != self.folder:
-            for entry in entries:
-                _move(entry.name, self.work, self.folder)
-        for name in shards - {entry.name for entry in listing.shardlist}:
-            storage.remove(self._path(name))
-            storage.remove(index.rows_path(self.folder, name))
-        for name in beside - {*listing.side_files}:
-            storage.remove(self._path(name))
-            with suppress(OSError):
-                os.rmdir(os.path.dirname(self._path(name)))  # A subfolder, once it is empty.
-        for name in listing.side_files:
-            os.makedirs(os.path.dirname(self._path(name)), exist_ok=True)
-            os.replace(os.path.join(self.staging, "side", name), self._path(name))
-        staged_rejects = os.path.join(self.staging, index.REJECTED)
-        if os.path.exists(staged_rejects):
-            os.replace(staged_rejects, self._side(index.REJECTED))
+        has_rejected = self._list_rejected(rejected, keep=bool(kept))
+        if site.folder != self.folder:
+            self._set_mark(listing)
+            self._each(lambda entry: _move(entry.name, site.folder, self.folder), entries)
+        index.tar_names(self.folder)  # In a bucket, one listing then tells of them all.
+        stamped = SetIndex.of([*kept, *(entry.stamped(self.folder) for entry in entries)])
+        stamped.side_files = listing.side_files
+        if site.folder == self.folder or stamped != listing:
+            self._set_mark(stamped)
+        self._each(self._remove_shard, sorted(shards - {e.name for e in listing.shardlist}))
+        self._replace_side_files(beside, listing.side_files)
+        if has_rejected:
+            storage.move(os.path.join(site.staging, index.REJECTED), self._side(index.REJECTED))
         else:
             storage.remove(self._side(index.REJECTED))
+        pages = {receipt.entry.name: receipt.pages for receipt in receipts if receipt.pages}
+        lookup.write(self.folder, listing, pages, site.staging)
         storage.sync_folder(self.folder)
-        os.replace(self._side(index.UNFINISHED), self._side(index.SET))
+        storage.move(self._side(index.UNFINISHED), self._side(index.SET))
         storage.sync_folder(self._side(""))
         self._tidy()
 
+    def _check_arrived(self, receipts: list[Receipt]) -> None:
+        storage.forget()
+        self.site.check_held()
+        index.tar_names(self.site.folder)
+        for receipt in receipts:
+            if not receipt.describes(path := os.path.join(self.site.folder, receipt.entry.name)):
+                cause = "the shard is not as its worker left it"
+                raise ShardtoolError(cause, path=path, remedy="run the same command again")
+
+    def _set_mark(self, listing: SetIndex) -> None:
+        index.save(listing, self.folder, index.UNFINISHED, self.site.staging)
+        storage.sync_folder(self._side(""))
+
+    def _remove_shard(self, name: str) -> None:
+        storage.remove(self._path(name))
+        storage.remove(index.rows_path(self.folder, name))
+
+    def _replace_side_files(self, old: set[str], new: list[str]) -> None:
+        for name in old - {*new}:
+            storage.remove(self._path(name))
+            storage.remove_if_empty(os.path.dirname(self._path(name)))
+        staged = os.path.join(self.site.staging, "side")
+        self._each(lambda name: storage.move(f"{staged}/{name}", self._path(name)), new)
+
     def _begin(self) -> None:
-        origin = os.path.join(self.staging, "origin")
-        if self.old is None and self._mark is not None and self.mode != "overwrite":
-            with suppress(FileNotFoundError), open(origin) as file:
-                if file.read() != self._origin and index.tar_names(self.folder):
-                    raise ShardtoolError(
-                        "it holds an unfinished set from other sources",
-                        path=self.folder,
-                        remedy="run that command again to finish it, or use --overwrite",
-                    )
-        os.makedirs(self.staging, exist_ok=True)
-        with storage.publish(origin) as staged:
-            staged.write(self._origin.encode())
+        origin = os.path.join(self.site.staging, "origin")
+        is_resumed = self.old is None and self._mark is not None and self.mode != "overwrite"
+        is_foreign = (
+            is_resumed and storage.exists(origin) and storage.read_all(origin) != self._origin
+        )
+        if is_foreign and index.tar_names(self.folder):
+            raise ShardtoolError(
+                "it holds an unfinished set from other sources",
+                path=self.folder,
+                remedy="run that command again to finish it, or use --overwrite",
+            )
+        storage.write_all(origin, self._origin)
+        storage.write_all(self.site.token_path, self.site.run.encode(), durable=False)
         if self.old is None and self._mark is None:
-            index.save(SetIndex.of([]), self.folder, index.UNFINISHED, self.staging)
-            storage.sync_folder(self._side(""))
+            self._set_mark(SetIndex.of([]))
 
     def _refuse_strangers(self) -> None:
         """Tars that no index lists would be read as part of the set, and are not ours to remove."""
@@ -168,25 +190,33 @@ class Destination:
 
     def _undo_move(self, old: SetIndex, new: SetIndex) -> None:
         """Take back the shards that an interrupted commit had moved in."""
-        was_append = all(entry in new.shardlist for entry in old.shardlist)
+        earlier, later = ({entry.name: entry for entry in each.shardlist} for each in (old, new))
+        was_append = all(later.get(name) == entry for name, entry in earlier.items())
         if not was_append and self.mode != "overwrite":
             cause = "the set is unfinished: an --overwrite was interrupted"
             raise ShardtoolError(cause, path=self.folder, remedy="run it again")
         for entry in new.shardlist:
-            if not (was_append and entry in old.shardlist):
-                _move(entry.name, self.folder, self.work, replace=False)
+            if not (was_append and entry.name in earlier):
+                _move_back(entry.name, self.folder, self._side(index.NEXT), was_append)
         if was_append:
             storage.remove(self._side(index.UNFINISHED))
 
-    def _list_rejected(self, rejected: list[dict[str, Any]], keep: bool) -> None:
-        path, lines = os.path.join(self.staging, index.REJECTED), b""
-        if keep and os.path.exists(self._side(index.REJECTED)):
-            with open(self._side(index.REJECTED), "rb") as earlier:
-                lines = earlier.read()
-        storage.remove(path)
+    def _list_rejected(self, rejected: list[dict[str, Any]], keep: bool) -> bool:
+        earlier = self._side(index.REJECTED)
+        lines = storage.read_all(earlier) if keep and storage.exists(earlier) else b""
         if lines := lines + msgspec.json.Encoder().encode_lines(rejected):
-            with storage.publish(path) as file:
-                file.write(lines)
+            storage.write_all(os.path.join(self.site.staging, index.REJECTED), lines)
+        return bool(lines)
+
+    def _remove_halves(self) -> None:
+        """Whatever stopped workers were writing."""
+        staging = self.site.staging
+        for name in storage.names(staging) if storage.is_folder(staging) else ():
+            if name.endswith((".part", ".spool")):
+                storage.remove(os.path.join(staging, name))
+
+    def _each(self, function: Callable[[T], None], items: list[T]) -> None:
+        storage.concurrently(function, items, self.folder)
 
     def _abandon(self) -> None:
         if self.old is None:
@@ -205,9 +235,17 @@ class Destination:
         return index.side_path(self.folder, name)
 
 
-def _move(name: str, source: str, target: str, replace: bool = True) -> None:
-    os.makedirs(index.side_path(target, ""), exist_ok=True)
+def _move(name: str, source: str, target: str) -> None:
     for path in (index.rows_path, os.path.join):
-        there = path(target, name)
-        if replace or (os.path.exists(path(source, name)) and not os.path.exists(there)):
-            os.replace(path(source, name), there)
+        storage.move(path(source, name), path(target, name))
+
+
+def _move_back(name: str, source: str, target: str, is_added: bool) -> None:
+    """Where both have a file, the move had not ended. An added one is then a mere copy."""
+    for path in (os.path.join, index.rows_path):
+        if not storage.exists(here := path(source, name)):
+            continue
+        if not storage.exists(there := path(target, name)):
+            storage.move(here, there)
+        elif is_added:
+            storage.remove(here)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 
+from .. import storage
 from ..errors import DataError, UsageError
 from ..sample import Sample
 from ..shards import index
@@ -28,7 +29,7 @@ def guarded(samples: Iterator[Sample], folder: str, overwrites: bool) -> Iterato
 
     @cache
     def is_inside(path: str) -> bool:
-        return _lies_in(os.path.realpath(path), folder)
+        return _lies_in(storage.real(path), folder)
 
     def checked(sample: Sample) -> Sample:
         for field in sample.fields.values():

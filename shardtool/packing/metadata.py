@@ -11,11 +11,13 @@ from typing import Any
 
 import msgspec
 
+from ..ahead import ahead
 from ..errors import DataError
 from ..manifest.store import RowStore
 from ..notes import Note
 from ..probe import read_meta
 from ..sample import Sample, dump, load
+from ..storage import Wanted
 
 _NUMBERS = {int, float}
 _SCALARS = {int, float, bool, str}
@@ -37,7 +39,7 @@ def uniform(
     else:
         return
     waits = _can_wait(first)
-    for sample in chain([first], samples):
+    for sample in ahead(chain([first], samples), _meta_bytes):
         _add_meta(sample, encoding)
         schema.add(sample.meta)
         if waits:
@@ -57,6 +59,11 @@ def uniform(
                 sample.set_meta(fitted)
                 note(Note("sample(s) had metadata widened to the set's keys and types", sample.key))
         yield sample
+
+
+def _meta_bytes(sample: Sample) -> list[Wanted]:
+    name = sample.roles.meta
+    return sample.fields[name].wanted() if name and sample.meta is None else []
 
 
 def _add_meta(sample: Sample, encoding: str | None) -> None:

@@ -8,7 +8,7 @@ from typing import Any, BinaryIO
 
 from xxhash import xxh3_128_hexdigest
 
-from .. import workers
+from .. import storage, workers
 from ..dataset import Dataset, Source, opened
 from ..errors import DataError, ShardtoolError, UsageError
 from ..manifest.store import RowStore
@@ -25,6 +25,7 @@ from .layouts import LAYOUTS
 from .options import PackOptions
 from .recipe import is_named
 from .sets import write_set
+from .shard import Receipt
 from .summary import PackSummary
 
 
@@ -63,6 +64,8 @@ class _Run:
 
     def to_stream(self, file: BinaryIO) -> PackSummary:
         self._options.check_for_stream()
+        if self._dataset.executor is not None:
+            raise UsageError("a cluster needs an output folder; one process writes a stream")
         workers.keep_heap()
         samples = intake(self._dataset, self._read(), self._options, {})
         if (first := next(samples, None)) is None:  # Before anything that looks like a tar is out.
@@ -82,38 +85,43 @@ class _Run:
         return summary
 
     def to_folder(self, out: Source) -> PackSummary:
-        dataset, options, real = self._dataset, self._options, os.path.realpath(out)
-        sources = [name if name == "-" else os.path.realpath(name) for name in dataset.sources]
+        dataset, options, real = self._dataset, self._options, storage.real(os.fspath(out))
+        sources = [name if name == "-" else storage.real(name) for name in dataset.sources]
         if os.fspath(out) in ("", "-"):
             raise UsageError(f"{out!r} cannot name the output folder")
         guard.check_sources(sources, real, options.overwrite)
         dataset.avoid(real)
         taken: dict[str, str] = {}
         samples = guard.guarded(self._read(), real, options.overwrite)
-        sets = self._sets(os.path.abspath(out), intake(dataset, samples, options, taken))
+        sets = self._sets(
+            storage.absolute(os.fspath(out)), intake(dataset, samples, options, taken)
+        )
         origin = xxh3_128_hexdigest(os.fsencode("\0".join(sources)))
         with ExitStack() as stack:
             # Every set is marked before any is written, and written before any is committed.
             destinations = []
             for folder in sets:
-                stack.enter_context(claim(folder))
+                stack.enter_context(claim(folder, self._layout.index_folder))
                 destinations.append(Destination(folder, options.mode, origin))
                 stack.enter_context(destinations[-1].writing())
             if options.append and destinations[0].listed:
-                self._continue(Dataset(real, jobs=dataset.jobs), taken)
+                self._continue(Dataset(real, jobs=dataset.jobs, executor=dataset.executor), taken)
             written = [self._write(sets[place.folder], place) for place in destinations]
             rejected = [problem.as_dict() for problem in dataset.problems]
-            for destination, (entries, _) in zip(destinations, written, strict=True):
+            for destination, receipts in zip(destinations, written, strict=True):
                 if not destination.compares:
+                    entries = [receipt.entry for receipt in receipts]
                     files = self._layout.side_files(destination.folder, entries, destination.rows)
-                    destination.commit(entries, rejected, files)
+                    destination.commit(receipts, rejected, files)
         paths = []
-        for folder, (entries, _) in zip(sets, written, strict=True):
+        for folder, receipts in zip(sets, written, strict=True):
             index.rename_folder(folder, self._layout.index_folder)
-            shown = os.path.normpath(os.path.join(out, os.path.relpath(folder, out)))
-            paths += [os.path.join(shown, entry.name) for entry in entries]
-        summary = self._summary([entry for entries, _ in written for entry in entries], paths)
-        summary.kept = sum(kept for _, kept in written)
+            given = os.path.join(out, os.path.relpath(folder, out))
+            shown = folder if storage.is_url(os.fspath(out)) else os.path.normpath(given)
+            paths += [os.path.join(shown, receipt.entry.name) for receipt in receipts]
+        receipts = [*chain.from_iterable(written)]
+        summary = self._summary([receipt.entry for receipt in receipts], paths)
+        summary.kept = sum(receipt.kept for receipt in receipts)
         summary.rejected_list = index.side_path(shown, index.REJECTED) if rejected else None
         return summary
 
@@ -142,27 +150,28 @@ class _Run:
             sets = {folder: stores[None]}
         else:
             sets = {f"{folder}/{split or 'unsplit'}": rows for split, rows in stores.items()}
-        below = [f"{folder}/{name}" for name in os.listdir(folder)] if os.path.isdir(folder) else []
+        names = storage.names(folder) if storage.is_folder(folder) else []
+        below = [f"{folder}/{name[:-1]}" for name in names if name.endswith("/")]
         for other in filter(index.is_set, {folder, *below} - {*sets}):
             cause = "it holds a different set, which these splits would not replace"
             raise ShardtoolError(cause, path=other, remedy="remove it, or use another folder")
         return {folder: map(load, rows) for folder, rows in sets.items()}
 
-    def _write(self, samples: Iterator[Sample], to: Destination) -> tuple[list[ShardEntry], int]:
-        """The entries of a set's shards, and how many of those were there already."""
+    def _write(self, samples: Iterator[Sample], to: Destination) -> list[Receipt]:
+        """The receipts of a set's shards."""
         dataset = self._dataset
-        receipts = write_set(samples, to, self._options, self._packer, dataset.jobs, self._note)
+        receipts = write_set(samples, to, self._options, self._packer, dataset)
         for receipt in receipts:
             dataset.problems += [DataError(**row) for row in receipt.rejected]
             for note in receipt.notes:
                 self._note(note)
-        if not (entries := [receipt.entry for receipt in receipts if receipt.entry.nsamples]):
+        if not (receipts := [receipt for receipt in receipts if receipt.entry.nsamples]):
             raise self._nothing()
-        counts = [entry.nsamples for entry in entries]
+        counts = [receipt.entry.nsamples for receipt in receipts]
         if self._layout.is_even and min(counts) != max(counts):
             remedy = "give NeMo's trainer limit_train_batches, or choose --shards to divide them"
             self._note(Note(f"shards hold {min(counts)} to {max(counts)} samples; {remedy}"))
-        return entries, sum(receipt.kept for receipt in receipts)
+        return receipts
 
     def _note(self, note: Note) -> None:
         self._dataset.notes.add(note)

@@ -4,10 +4,12 @@ import os
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
 from typing import BinaryIO
 
 from xxhash import xxh3_64_hexdigest
 
+from .. import storage
 from ..errors import UsageError
 from ..field import Field
 from ..notes import Note
@@ -63,22 +65,23 @@ class Draft:
         self.size = len(header.END_MARKER)
         self._spool_path = os.path.join(spool_folder, f"{name}.spool")
         self._spool: BinaryIO | None = None
+        self._stack = ExitStack()
 
     def add(self, sample: Sample) -> None:
         self.task.samples.append(sample)
-        for field in sample.fields.values():
+        for name, field in sample.fields.items():
             if field.data or field.head:
-                self._put_aside(field)
+                self._put_aside(field, 0 if name in sample.roles.audio else _INLINE_BYTES)
 
-    def _put_aside(self, field: Field) -> None:
+    def _put_aside(self, field: Field, most_inline: int) -> None:
         is_held = field.compression is not None and len(field.head or b"") == field.size
         data = field.data or (field.head if is_held else None)
         if data is None:
             field.head = field.head if field.offset is not None else None
-        elif len(data) > _INLINE_BYTES:
+        elif len(data) > most_inline:
             if self._spool is None:
-                os.makedirs(os.path.dirname(self._spool_path), exist_ok=True)
-                self._spool = open(self._spool_path, "wb")  # noqa: SIM115
+                spooling = storage.publish(self._spool_path, durable=False)
+                self._spool = self._stack.enter_context(spooling)
                 self.task.spool = self._spool_path
             field.xxh3 = (None if field.data else field.xxh3) or xxh3_64_hexdigest(data)
             field.path, field.offset = self._spool_path, self._spool.tell()
@@ -86,8 +89,7 @@ class Draft:
             field.data = field.head = field.member = field.compression = field.flush = None
 
     def close(self) -> Task:
-        if self._spool is not None:
-            self._spool.close()
+        self._stack.close()
         return self.task
 
 

@@ -4,8 +4,9 @@ import os
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from glob import glob
+from fnmatch import filter as matching
 from itertools import groupby
+from typing import TYPE_CHECKING
 
 import msgspec
 from xxhash import xxh3_64
@@ -15,28 +16,34 @@ from ..dataset import Dataset, Source
 from ..errors import DataError, ShardtoolError, UsageError
 from ..notes import Note, Notes
 from ..sample import Sample, load
-from ..shards import index
+from ..shards import index, lookup
 from ..shards.index import SetIndex, ShardEntry
 from ..sources.detect import expand
 from ..tar.seekable import flush_points
 from .destination import claim
 from .shard import WORK
 
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
 
 def shard_folders(sources: Iterable[Source]) -> list[str]:
     """The folders that hold the shards named, or that lie at or below the folders named."""
     folders: dict[str, None] = {}
     for path in (path for source in sources for path in expand(os.fspath(source))):
-        if not os.path.isdir(path):
-            folders[os.path.dirname(path)] = None
-        for folder, below, names in os.walk(path):
-            below[:] = sorted(name for name in below if not name.startswith("."))
-            if any(map(index.is_tar_name, names)):
-                folders[folder] = None
-                below.clear()
+        found = _with_shards(path) if storage.is_folder(path) else [os.path.dirname(path)]
+        folders |= dict.fromkeys(found)
     if not folders:
         raise DataError("no shards found", path=", ".join(map(str, sources)))
     return list(folders)
+
+
+def _with_shards(folder: str) -> list[str]:
+    names = storage.names(folder)
+    if any(map(index.is_tar_name, names)):
+        return [folder]
+    below = (f"{folder}/{name[:-1]}" for name in names if name[-1] == "/" and name[0] != ".")
+    return [found for path in below if not os.path.islink(path) for found in _with_shards(path)]
 
 
 def write_index(
@@ -46,23 +53,26 @@ def write_index(
     encoding: str | None = None,
     time_axis: int | None = None,
     jobs: int | None = None,
+    executor: "Executor | None" = None,
     progress: Callable[[int], object] | None = None,
 ) -> tuple[SetIndex, Notes]:
     """Index the shards in one folder. An index that is there is checked, unless `rebuild`.
 
     The notes say what a rebuilt index no longer bears witness to.
     """
-    folder = os.path.abspath(folder)
+    folder = storage.absolute(os.fspath(folder))
+    storage.forget()
     names = index.tar_names(folder)
     if not names:
         raise UsageError("no files here are named like shards, such as *.tar", path=folder)
     is_new, was_unfinished = not index.is_set(folder), index.is_unfinished(folder)
     with claim(folder):
         if not (is_new or rebuild):
-            dataset = Dataset(folder, jobs=jobs)
+            dataset = Dataset(folder, jobs=jobs, executor=executor)
             dataset.progress = progress
             return _refresh(folder, dataset), dataset.notes
-        if glob("cuts.*.jsonl*", root_dir=folder) or glob("tarred_*.json", root_dir=folder):
+        beside = storage.names(folder)
+        if matching(beside, "cuts.*.jsonl*") or matching(beside, "tarred_*.json"):
             cause = "these tars hold no text: a NeMo or Shar set's own manifests are its index"
             remedy = f"it reads as it is, once {index.side_path(folder, '')} is removed"
             raise ShardtoolError(cause, path=folder, remedy=None if is_new else remedy)
@@ -71,7 +81,9 @@ def write_index(
             old = index.load(folder)
             if old is not None and time_axis is None:
                 time_axis = _chosen_axis(folder, old)
-        dataset = Dataset(folder, encoding=encoding, time_axis=time_axis, jobs=jobs)
+        dataset = Dataset(
+            folder, encoding=encoding, time_axis=time_axis, jobs=jobs, executor=executor
+        )
         dataset.settings = msgspec.structs.replace(dataset.settings, use_index=False)
         dataset.progress = progress
         listing = _build(folder, names, dataset, old or SetIndex.of([]))
@@ -106,16 +118,21 @@ def _refresh(folder: str, dataset: Dataset) -> SetIndex:
         pass
     listing = index.load(folder)
     assert listing is not None
+    return _save(folder, listing)
+
+
+def _save(folder: str, listing: SetIndex) -> SetIndex:
+    """Record that the rows are those of the shards as they are now."""
+    index.tar_names(folder)  # In a bucket, one listing then tells of them all.
     for entry in listing.shardlist:
-        _date_rows(folder, entry.name)
+        path = os.path.join(folder, entry.name)
+        if (written := storage.status_of(path).modified) and not entry.is_current(path):
+            os.utime(index.rows_path(folder, entry.name), ns=(written, written))
+    shards = [entry.stamped(folder) for entry in listing.shardlist]
+    listing = msgspec.structs.replace(listing, shardlist=shards)
+    lookup.write(folder, listing, {}, None)
+    index.save(listing, folder)
     return listing
-
-
-def _date_rows(folder: str, name: str) -> None:
-    path = index.rows_path(folder, name)
-    written = os.stat(os.path.join(folder, name)).st_mtime_ns
-    if os.stat(path).st_mtime_ns < written:
-        os.utime(path, ns=(written, written))
 
 
 def _build(folder: str, names: list[str], dataset: Dataset, old: SetIndex) -> SetIndex:
@@ -127,23 +144,23 @@ def _build(folder: str, names: list[str], dataset: Dataset, old: SetIndex) -> Se
     def describe(name: str, samples: list[Sample]) -> None:
         path = os.path.join(folder, name)
         _relocate(path, samples, splits.get(name))
-        entries[name], rows = index.describe(name, os.stat(path).st_size, samples)
-        with storage.publish(os.path.join(staging, name)) as file:
-            file.write(rows)
+        entries[name], rows = index.describe(name, storage.status_of(path).size, samples)
+        storage.write_all(os.path.join(staging, name), rows)
+
+    def move_in(name: str) -> None:
+        storage.move(os.path.join(staging, name), index.rows_path(folder, name))
 
     try:
         for path, samples in groupby(dataset.map(_hashed), _shard_of):
             describe(os.path.basename(path), list(samples))
         for name in sorted({*names} - {*entries}):
             describe(name, [])
-        for name in entries:
-            os.replace(os.path.join(staging, name), index.rows_path(folder, name))
-            _date_rows(folder, name)
+        storage.concurrently(move_in, list(entries), folder)
     finally:
         storage.remove_tree(staging)
     listing = SetIndex.of(entries.values())
     listing.side_files = old.side_files
-    index.save(listing, folder)
+    listing = _save(folder, listing)
     storage.remove(index.side_path(folder, index.UNFINISHED))
     storage.remove_tree(index.side_path(folder, WORK))
     for name in index.with_rows(folder) - {*names}:
@@ -167,9 +184,9 @@ def _shard_of(sample: Sample) -> str:
 
 def _relocate(path: str, samples: list[Sample], split: str | None) -> None:
     """Make the samples rows of an index: no paths, and flush points where the file has them."""
-    with open(path, "rb") as file:
+    with storage.open_file(path) as file:
         points = flush_points(file)
-    if len(points) == 1 and os.path.getsize(path) > limits.MIB:
+    if len(points) == 1 and storage.size_of(path) > limits.MIB:
         points = []  # Its start alone is no help: such a shard is better streamed.
     for sample in samples:
         sample.split = split or sample.split

@@ -1,12 +1,13 @@
 """One set of shards: planned here, written on every core."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from functools import partial
 from itertools import chain, islice
 
 from .. import storage, workers
+from ..dataset import Dataset
 from ..notes import Note
 from ..sample import Sample
 from . import plan, shard
@@ -22,29 +23,36 @@ def write_set(
     destination: Destination,
     options: PackOptions,
     packer: Packer,
-    jobs: int,
-    note: Callable[[Note], None],
+    dataset: Dataset,
 ) -> list[Receipt]:
     """Write the shards without committing them, or see that they are there already."""
     listed = {entry.name: entry for entry in destination.listed}
-    tasks = _plan(samples, destination, options, note)
+    jobs, executor, site = dataset.jobs, dataset.executor, destination.site
+    tasks = _plan(samples, destination, options, dataset)
     # Shards too few to go round share the cores among their threads.
-    first = deque(islice(tasks, jobs))
-    threads = -(-jobs // max(1, len(first)))
+    first = deque(islice(tasks, 0 if executor else jobs))
+    threads = -(-jobs // len(first)) if first else 1
+    spools = deque[str | None]()
 
     def completed(task: Task) -> Task:
         task.threads, task.listed = threads, listed.get(task.name)
+        spools.append(task.spool)
         return task
+
+    def files(task: Task) -> list[str]:
+        return [*task.samples.files(), destination.folder if compares else site.token_path]
 
     tasks = map(completed, chain(workers.drain(first), tasks))
     compares = destination.compares
     action = partial(shard.compare, packer, destination.folder)
-    action = action if compares else partial(shard.write, packer, destination.work)
+    action = action if compares else partial(shard.write, packer, site)
     is_costly = packer.gzip or (packer.recipe is not None and packer.recipe.is_costly)
     receipts = []
-    done = workers.ordered_map(partial(_work, action), tasks, jobs, partial(_seconds, is_costly))
+    done = workers.ordered_map(action, tasks, jobs, partial(_seconds, is_costly), executor, files)
     with closing(done):
         for receipt in done:
+            if spool := spools.popleft():  # Only now, as a cluster may run a task again.
+                storage.remove(spool)
             if compares and receipt.entry.nsamples and not receipt.kept:
                 raise destination.different()
             receipts.append(receipt)
@@ -57,15 +65,20 @@ def _plan(
     samples: Iterable[Sample],
     destination: Destination,
     options: PackOptions,
-    note: Callable[[Note], None],
+    dataset: Dataset,
 ) -> Iterator[Task]:
     naming = plan.Naming(LAYOUTS[options.layout], options.name, options.gzip)
     if options.append:
         naming.follow(entry.name for entry in destination.listed)
 
     def draft(split: str | None) -> plan.Draft:
-        spool = storage.Scratch.path() if destination.compares else destination.staging
-        return plan.Draft(naming.next(split), spool)
+        is_far = destination.compares or storage.is_url(destination.folder)
+        if is_far and dataset.executor is None:
+            return plan.Draft(naming.next(split), storage.Scratch.folder())
+        return plan.Draft(naming.next(split), destination.site.staging)
+
+    def note(item: Note) -> None:
+        dataset.notes.add(item)
 
     if options.is_balanced:
         from .balance import by_number
@@ -74,16 +87,8 @@ def _plan(
     return plan.by_limits(samples, draft, options.max_count, options.size_limit, note)
 
 
-def _work(action: Callable[[Task], Receipt], task: Task) -> Receipt:
-    try:
-        return action(task)
-    finally:
-        if task.spool is not None:
-            storage.remove(task.spool)
-
-
 def _seconds(is_costly: bool, task: Task) -> float:
     """A guess from the first sample, for whether to start workers."""
     fields = task.samples[0].fields.values()
-    size = sum(field.size or storage.size_of(field.path) for field in fields)
+    size = sum(field.size or storage.guess_size(field.path) for field in fields)
     return len(task.samples) * (5e-5 + size * (1e-8 if is_costly else 1e-9))

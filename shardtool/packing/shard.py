@@ -2,19 +2,19 @@
 
 import os
 from contextlib import suppress
-from functools import cache
 from typing import Any, BinaryIO
 
 import msgspec
 from xxhash import xxh3_128
 
 from .. import storage, workers
-from ..errors import DataError
+from ..errors import DataError, ShardtoolError
 from ..field import Field
 from ..notes import Note
 from ..sample import Batch, Sample
 from ..shards import index
 from ..shards.index import ShardEntry
+from ..shards.lookup import Pages
 from ..shards.shard import Shard
 from ..tar.writer import Writer
 from .archive import Packer
@@ -38,40 +38,70 @@ class Receipt(msgspec.Struct):
     entry: ShardEntry
     rejected: list[dict[str, Any]] = []
     notes: list[Note] = []
-    written_at: int = 0
-    """The tar's modification time, which tells it from any other of its name and size."""
+    pages: Pages | None = None
+    mark: int = 0
+    """The tar's, which tells it from any other of its name and size."""
+    run: str = ""
     kept: bool = False
+    """Whether an earlier run wrote it."""
+
+    def describes(self, path: str) -> bool:
+        found = storage.look_up(path)
+        return found is not None and (found.size, found.mark) == (self.entry.filesize, self.mark)
 
 
-def write(packer: Packer, folder: str, task: Task) -> Receipt:
-    path = os.path.join(folder, task.name)
-    work = index.side_path(folder, WORK)
-    receipt_path = os.path.join(work, f"{task.name}.json")
+class Site(msgspec.Struct, frozen=True):
+    """Where one run writes its shards."""
+
+    folder: str
+    staging: str
+    run: str
+
+    @property
+    def token_path(self) -> str:
+        return os.path.join(self.staging, "run")
+
+    def check_held(self) -> None:
+        """A cluster's worker may outlive its run, and a lock in a bucket may lapse."""
+        storage.refresh(self.token_path)
+        with suppress(DataError):
+            if storage.read_all(self.token_path) == self.run.encode():
+                return
+        raise ShardtoolError("another run has taken over this folder", path=self.folder)
+
+
+class _Empty(Exception):
+    """Every sample was bad, so there is no shard."""
+
+
+def write(packer: Packer, site: Site, task: Task) -> Receipt:
+    """Safe to repeat, even side by side: each attempt publishes the same bytes."""
+    path = os.path.join(site.folder, task.name)
+    receipt_path = os.path.join(site.staging, f"{task.name}.json")
     inputs = _Inputs(packer, task)
-    receipt = _earlier(receipt_path, path)
-    may_keep = receipt and (packer.skip_bad or not receipt.rejected)
-    if receipt and may_keep and receipt.entry.fingerprint == inputs.fingerprint(afresh=True):
-        return _kept(receipt, task)
-
-    staged = os.path.join(work, f"{task.name}.part")
+    earlier = _earlier(receipt_path)
+    if earlier and earlier.describes(path):
+        if earlier.run == site.run:
+            return earlier
+        may_keep = packer.skip_bad or not earlier.rejected
+        if may_keep and earlier.entry.fingerprint == inputs.fingerprint(afresh=True):
+            return _kept(earlier, task)
     try:
-        with open(staged, "wb") as file:
+        with storage.publish(path, site.staging) as file:
             receipt, rows = _render(packer, task, file, inputs)
-            storage.sync(file)
+            site.check_held()
+            if earlier:
+                storage.remove(receipt_path)
+            if not receipt.entry.nsamples:
+                raise _Empty
+            storage.sync(file)  # The rows must not seem older than the shard.
+            # The name comes after the rows, so that a shard of ours is known by having them.
+            storage.write_all(index.rows_path(site.folder, task.name), rows, site.staging)
+    except _Empty:
         storage.remove(path)
-        if receipt.entry.nsamples:
-            receipt.written_at = os.stat(staged).st_mtime_ns
-            # The name comes last, so a shard that has one also has its rows and receipt.
-            with storage.publish(index.rows_path(folder, task.name), work) as file:
-                file.write(rows)
-            with open(receipt_path, "wb") as file:
-                file.write(msgspec.json.encode(receipt))
-            os.replace(staged, path)
-    except OSError as error:
-        error.filename = error.filename or path
-        raise
-    finally:
-        storage.remove(staged)
+        return receipt
+    receipt.mark, receipt.run = storage.status_of(path).mark, site.run
+    storage.write_all(receipt_path, msgspec.json.encode(receipt), durable=False)
     return receipt
 
 
@@ -110,11 +140,10 @@ def _kept(receipt: Receipt, task: Task) -> Receipt:
     return receipt
 
 
-def _earlier(receipt_path: str, path: str) -> Receipt | None:
-    with suppress(OSError, ValueError), open(receipt_path, "rb") as file:
-        receipt, status = msgspec.json.decode(file.read(), type=Receipt), os.stat(path)
-        if (status.st_size, status.st_mtime_ns) == (receipt.entry.filesize, receipt.written_at):
-            return receipt
+def _earlier(receipt_path: str) -> Receipt | None:
+    storage.refresh(receipt_path)
+    with suppress(DataError, ValueError):
+        return msgspec.json.decode(storage.read_all(receipt_path), type=Receipt)
     return None
 
 
@@ -130,7 +159,8 @@ def _render(packer: Packer, task: Task, file: BinaryIO, inputs: "_Inputs") -> tu
     entry.lists_text = LAYOUTS[packer.layout].lists_text
     entry.rejected = len(rejected)
     entry.fingerprint = inputs.fingerprint(afresh=False)
-    return Receipt(entry, rejected, sorted(notes, key=str)), rows
+    pages = Pages.of(rows, [sample.key for sample in samples])
+    return Receipt(entry, rejected, sorted(notes, key=str), pages), rows
 
 
 class _Inputs:
@@ -139,28 +169,28 @@ class _Inputs:
     def __init__(self, packer: Packer, task: Task) -> None:
         described = index.FORMAT_VERSION, packer.recipe, packer.layout, packer.gzip
         self._digest = xxh3_128(msgspec.json.encode(described))
-        self._digest.update(task.samples.encoded())
+        encoded = task.samples.encoded()
+        # Hashes stand for spooled bytes; where they wait differs from run to run.
+        self._digest.update(encoded.replace(task.spool.encode(), b"") if task.spool else encoded)
         self._unhashed: list[Field] = [
             field
             for sample in task.samples
             for field in sample.fields.values()
-            if field.xxh3 is None and field.data is None
+            if field.xxh3 is None and field.data is None and field.version is None
         ]
 
     def fingerprint(self, afresh: bool) -> str:
         """Of the files as they are now, or else as they were when they were read."""
-        version_of = cache(_version)
-        versions = [
-            (None if afresh else field.version) or version_of(field.path)
-            for field in self._unhashed
-        ]
+        versions = [None if afresh else field.version for field in self._unhashed]
+        if not all(versions):
+            paths = [field.path or "" for field in self._unhashed]
+            unread = list({path for path, known in zip(paths, versions, strict=True) if not known})
+            now = dict(zip(unread, storage.concurrently(_version, unread, unread[0]), strict=True))
+            versions = [known or now[path] for path, known in zip(paths, versions, strict=True)]
         digest = self._digest.copy()
         digest.update(msgspec.json.encode(versions))
         return digest.hexdigest()
 
 
-def _version(path: str | None) -> int:
-    try:
-        return storage.version(os.stat(path or ""))
-    except OSError:
-        return 0
+def _version(path: str) -> int:
+    return found.version if (found := storage.look_up(path)) else 0

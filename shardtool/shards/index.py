@@ -10,7 +10,7 @@ from itertools import chain
 from typing import Annotated
 
 import msgspec
-from xxhash import xxh3_64_hexdigest
+from xxhash import xxh3_64_hexdigest, xxh32_hexdigest
 
 from .. import storage
 from ..errors import DataError, ShardtoolError
@@ -30,7 +30,6 @@ FORMAT_VERSION = 1
 REBUILD = "if the shards are right as they are, run `shardtool index --rebuild` on their folder"
 
 _TAR = r"\.(tar(\.(gz|bz2|xz))?|tgz|tbz2?|txz)\Z"
-_LARGEST_FILE = 1 << 40
 
 
 class ShardEntry(msgspec.Struct, omit_defaults=True, kw_only=True):
@@ -51,10 +50,33 @@ class ShardEntry(msgspec.Struct, omit_defaults=True, kw_only=True):
     rejected: int = 0
     fingerprint: str | None = None
     """Of the inputs and options that made the shard."""
+    stamp: str | None = None
+    """In a bucket: of the shard's URL, and of the version that the rows were made for."""
 
     @property
     def name(self) -> str:
         return self.url.removeprefix("../")
+
+    def stamped(self, folder: str) -> "ShardEntry":
+        """The entry for the shard as it is now. On a disk, the time of its rows serves instead."""
+        path = os.path.join(folder, self.name)
+        status = storage.status_of(path)
+        stamp = _stamp(path, status) if status.modified is None else None
+        return msgspec.structs.replace(self, stamp=stamp)
+
+    def is_current(self, path: str) -> bool:
+        """Whether the tar has this size and, as far as its store can tell, has not changed."""
+        if (status := storage.look_up(path)) is None or status.size != self.filesize:
+            return False
+        if status.modified is None:  # A set that was copied here has only its sizes to go by.
+            now = _stamp(path, status)
+            return self.stamp is None or self.stamp == now or self.stamp[:8] != now[:8]
+        rows = storage.look_up(rows_path(*os.path.split(path)))
+        return rows is not None and status.modified <= (rows.modified or 0)
+
+
+def _stamp(path: str, status: storage.Status) -> str:
+    return f"{xxh32_hexdigest(path.encode())}{status.version:016x}"
 
 
 class SetIndex(msgspec.Struct, kw_only=True):
@@ -83,7 +105,7 @@ class _Version(msgspec.Struct):
 
 
 def side_path(folder: str, name: str) -> str:
-    is_shar = os.path.isdir(os.path.join(folder, SHAR_FOLDER))
+    is_shar = storage.is_folder(os.path.join(folder, SHAR_FOLDER), holding=SET)
     return os.path.join(folder, SHAR_FOLDER if is_shar else FOLDER, name)
 
 
@@ -103,38 +125,35 @@ def name_prefix(name: str) -> str | None:
 
 
 def tar_names(folder: str) -> list[str]:
-    return sorted(name for name in os.listdir(folder) if is_tar_name(name))
+    return list(filter(is_tar_name, storage.names(folder)))
 
 
 def with_rows(folder: str) -> set[str]:
     """The shards that we wrote or indexed there."""
-    names = (name for name in os.listdir(side_path(folder, "")) if name.endswith(ROWS_SUFFIX))
+    names = (name for name in storage.names(side_path(folder, "")) if name.endswith(ROWS_SUFFIX))
     return set(filter(is_tar_name, (name.removesuffix(ROWS_SUFFIX) for name in names)))
 
 
 def rename_folder(folder: str, name: str) -> None:
     current = os.path.dirname(side_path(folder, ""))
     if os.path.basename(current) != name:
-        os.rename(current, os.path.join(folder, name))
+        storage.move(current, os.path.join(folder, name))
 
 
 def is_set(folder: str) -> bool:
-    return os.path.isdir(side_path(folder, ""))
+    return storage.is_folder(side_path(folder, ""), holding=SET)
 
 
 def is_unfinished(folder: str) -> bool:
-    started = is_set(folder) and not os.path.exists(side_path(folder, SET))
-    return started or os.path.exists(side_path(folder, UNFINISHED))
+    started = is_set(folder) and not storage.exists(side_path(folder, SET))
+    return started or storage.exists(side_path(folder, UNFINISHED))
 
 
 def load(folder: str, name: str = SET) -> SetIndex | None:
     """Not to be changed: a shell's glob asks again for each shard, so it is kept."""
     path = side_path(folder, name)
-    try:
-        status = os.stat(path)
-    except OSError:
-        return None
-    return _parsed(path, storage.version(status), status.st_ino)
+    status = storage.look_up(path)
+    return None if status is None else _parsed(path, status)
 
 
 def entry_of(shard: str) -> ShardEntry | None:
@@ -145,8 +164,8 @@ def entry_of(shard: str) -> ShardEntry | None:
 
 
 @lru_cache(maxsize=16)
-def _parsed(path: str, *version: int) -> SetIndex:
-    data = storage.read_file(path, _LARGEST_FILE)[0]
+def _parsed(path: str, status: storage.Status) -> SetIndex:
+    data = storage.read_all(path)
     try:
         written = msgspec.json.decode(data, type=_Version).format_version
         if written > FORMAT_VERSION:
@@ -158,8 +177,8 @@ def _parsed(path: str, *version: int) -> SetIndex:
 
 
 def save(index: SetIndex, folder: str, name: str = SET, staging: str | None = None) -> None:
-    with storage.publish(side_path(folder, name), staging) as file:
-        file.write(msgspec.json.format(msgspec.json.encode(index), indent=1) + b"\n")
+    data = msgspec.json.format(msgspec.json.encode(index), indent=1) + b"\n"
+    storage.write_all(side_path(folder, name), data, staging)
 
 
 def describe(name: str, filesize: int, samples: list[Sample]) -> tuple[ShardEntry, bytes]:
@@ -187,7 +206,7 @@ def describe(name: str, filesize: int, samples: list[Sample]) -> tuple[ShardEntr
 def load_rows(folder: str, entry: ShardEntry) -> bytes:
     path = rows_path(folder, entry.name)
     try:
-        rows = storage.read_file(path, _LARGEST_FILE)[0]
+        rows = storage.read_all(path)
     except DataError as error:
         raise error.at(remedy=REBUILD) from None
     if xxh3_64_hexdigest(rows) != entry.rows_xxh3:

@@ -1,8 +1,7 @@
 """A tar's members as samples, by WebDataset's convention, with no help from an index."""
 
-import os
 from collections.abc import Callable, Iterable, Iterator
-from functools import cache, partial
+from functools import cache
 
 from xxhash import xxh3_64_hexdigest
 
@@ -11,7 +10,7 @@ from ..errors import DataError
 from ..field import Field
 from ..notes import Note
 from ..sample import Item, Sample
-from ..tar import reader
+from ..tar import access, reader
 from ..tar.header import BLOCK
 from ..tar.reader import FILE, HARD_LINK, OTHER, SPARSE, Damage, Member
 from ..tar.streams import Compression, Read, Stream, compression_of
@@ -29,18 +28,14 @@ def file_members(path: str) -> tuple[Iterator[Member | Damage | Note], Compressi
     compression = compression_of(storage.read_range(path, 0, BLOCK))
 
     def walk() -> Iterator[Member | Damage | Note]:
-        try:
-            with open(path, "rb", buffering=0) as file:
-                if compression is None:
-                    length = os.fstat(file.fileno()).st_size
-                    yield from reader.members(partial(os.pread, file.fileno()), length)
-                    return
-                stream = Stream(file.read, compression)
-                yield from reader.members(stream.read, None, _HOLD_BYTES)
-                if stream.parts > 1 and compression == "gzip":
-                    yield Note(CONCATENATED, path)
-        except OSError as error:
-            raise storage.unreadable(error, path) from None
+        if compression is None:
+            with storage.positioned(path) as (read, length):
+                yield from reader.members(read, length)
+            return
+        stream = Stream(access.read_from(path, 0), compression)
+        yield from reader.members(stream.read, None, _HOLD_BYTES)
+        if stream.parts > 1 and compression == "gzip":
+            yield Note(CONCATENATED, path)
 
     return walk(), compression
 

@@ -1,4 +1,4 @@
-"""One shard on disk, read through its index wherever that can be trusted."""
+"""One shard, read through its index wherever that can be trusted."""
 
 import os
 from collections.abc import Collection, Iterable, Iterator
@@ -17,12 +17,14 @@ from ..tar import header
 from ..tar.header import BLOCK, END_MARKER
 from ..tar.streams import UNPLACED
 from ..text import is_utf8
-from . import index
+from . import index, lookup
 from .index import REBUILD, ShardEntry
 from .scan import compressed_damage, scan_file
 
 _FEW_KEYS = 20
 _RUN_BYTES = 1 << 19
+_START_BYTES = 1 << 16
+_ROW_BYTES = 1 << 10
 _decode_rows = msgspec.json.Decoder(Sample).decode_lines
 
 
@@ -33,14 +35,17 @@ class Shard(msgspec.Struct):
     """For a shard with no index."""
 
     def is_as_indexed(self) -> bool:
-        """Whether the tar has the size that its index gives, and is no newer."""
-        try:
-            status = os.stat(self.path)
-            rows = os.stat(index.rows_path(*os.path.split(self.path)))
-        except OSError:
-            return False
-        is_sized = self.entry is not None and status.st_size == self.entry.filesize
-        return is_sized and status.st_mtime_ns <= rows.st_mtime_ns
+        return self.entry is not None and self.entry.is_current(self.path)
+
+    def wanted(self, keys: Collection[str] | None) -> list[storage.Wanted]:
+        """What `items` is going to read first."""
+        if self.entry is None:
+            return [storage.Wanted(self.path, 0, _START_BYTES)]
+        if _are_few(keys):
+            return []
+        rows = index.rows_path(*os.path.split(self.path))
+        likely = _START_BYTES + _ROW_BYTES * self.entry.nsamples
+        return [storage.Wanted(self.path, 0, 0), storage.Wanted(rows, 0, likely)]
 
     def items(
         self,
@@ -59,38 +64,54 @@ class Shard(msgspec.Struct):
         if self.entry is None:
             yield from self._unindexed(self.split, salvages and not rescan)
             return
-        if not os.path.exists(self.path):
-            cause = f"the shard is missing; the index gives it {self.entry.nsamples} samples"
-            yield DataError(cause, path=self.path, remedy=REBUILD)
+        folder, few = os.path.dirname(self.path), keys if _are_few(keys) else None
+        if few and not rescan and (pages := lookup.pages_with(folder, few)) is not None:
+            if not (rows := _rows_of(few, pages.get(self.entry.name, b""))):
+                return
+            if self.is_as_indexed() and not (content and _must_stream(rows)):
+                yield from self._completed(self._samples(rows))
+                return
+        if (status := storage.look_up(self.path)) is None:
+            yield self._absent(self.entry)
             return
         try:
-            rows = index.load_rows(os.path.dirname(self.path), self.entry)
+            rows = index.load_rows(folder, self.entry)
         except DataError as error:
             yield error
             yield from self._unindexed(self.entry.split, salvages and not rescan)
             return
-        status = storage.status_of(self.path)
-        resized = status.st_size != self.entry.filesize
+        resized = status.size != self.entry.filesize
         if resized:
-            change = "cut off" if status.st_size < self.entry.filesize else "extended"
-            cause = f"it has {status.st_size:,} bytes, not the {self.entry.filesize:,} in its index"
+            change = "cut off" if status.size < self.entry.filesize else "extended"
+            cause = f"it has {status.size:,} bytes, not the {self.entry.filesize:,} in its index"
             yield DataError(f"{cause}: {change} or replaced", path=self.path, remedy=REBUILD)
-        streams = content and b'"compression":' in rows and b'"flush":' not in rows
-        scans = rescan or streams or not self.is_as_indexed()
-        if keys is not None and len(keys) <= _FEW_KEYS:
-            if not (found := _rows_of(list(filter(is_utf8, keys)), rows)):
+        scans = rescan or (content and _must_stream(rows)) or not self.is_as_indexed()
+        if few is not None:
+            if not (found := _rows_of(few, rows)):
                 return
             rows = rows if scans else found
+        samples = self._samples(rows)
+        if rescan and content and not resized:
+            yield from self._completed(self._read_through(samples))
+        else:
+            yield from self._completed(
+                self._compare(samples, resized, rescan) if scans else samples
+            )
+
+    def _absent(self, entry: ShardEntry) -> DataError:
+        storage.check_access(self.path)
+        cause = f"the shard is missing; the index gives it {entry.nsamples} samples"
+        return DataError(cause, path=self.path, remedy=REBUILD)
+
+    def _samples(self, rows: bytes) -> list[Sample]:
         samples: list[Sample] = _decode_rows(rows)
         for sample in samples:
             for field in sample.fields.values():
                 field.path = self.path
-        items: Iterable[Item] = samples
-        if rescan and content and not resized:
-            items = self._read_through(samples)
-        elif scans:
-            items = self._compare(samples, resized, rescan)
-        yield from map(_with_text, items) if self.entry.lists_text else items
+        return samples
+
+    def _completed(self, items: Iterable[Item]) -> Iterable[Item]:
+        return map(_with_text, items) if self.entry and self.entry.lists_text else items
 
     def _unindexed(self, split: str | None, salvages: bool) -> Iterable[Item]:
         with suppress(DataError):  # Scanning meets it too.
@@ -101,7 +122,7 @@ class Shard(msgspec.Struct):
     def _read_through(self, rows: list[Sample]) -> Iterator[Item]:
         """Like `_compare`, with all the bytes, but parsing nothing while the tar is as we write."""
         given = 0
-        with suppress(OSError), open(self.path, "rb", buffering=1 << 13) as file:
+        with suppress(OSError, DataError), storage.open_file(self.path) as file:
             position = run_start = 0
             for taken, row in enumerate(rows, 1):
                 if (position := _take_as_written(row, file, position)) < 0:
@@ -152,6 +173,14 @@ class Shard(msgspec.Struct):
 _USED = Sample(key="", fields={})  # Lets go of the bytes that a row has been given.
 
 
+def _are_few(keys: Collection[str] | None) -> bool:
+    return keys is not None and len(keys) <= _FEW_KEYS
+
+
+def _must_stream(rows: bytes) -> bool:
+    return b'"compression":' in rows and b'"flush":' not in rows
+
+
 def _take_as_written(row: Sample, file: BinaryIO, position: int) -> int:
     """Give the row its bytes and return where they end, or -1 if anything else lies there."""
     for field in row.fields.values():
@@ -176,7 +205,7 @@ def _with_text(item: Item) -> Item:
 
 def _rows_of(keys: Collection[str], rows: bytes) -> bytes:
     """Searching the bytes is a hundred times faster than parsing them."""
-    rows = b"\n" + rows
+    rows, keys = b"\n" + rows, list(filter(is_utf8, keys))
     starts = sorted(rows.find(b'\n{"key":%s,' % msgspec.json.encode(key)) + 1 for key in keys)
     return b"".join(rows[start : rows.index(b"\n", start) + 1] for start in starts if start)
 

@@ -29,7 +29,6 @@ class Archive(Files):
         self.path = path
         self.members: dict[str, Field] = {}
         self.remarks: list[Note | DataError] = []
-        self.locator = self._locate
         self._outside = DISK if reaches_disk else None
         self._folders: dict[str, set[str]] = {"": set()}
         start = storage.read_range(path, 0, header.BLOCK)
@@ -47,8 +46,9 @@ class Archive(Files):
             return self._outside is not None and self._outside.has(path)
         return name in self.members
 
-    def _locate(self, path: str) -> Field:
-        return Field(path) if (name := self._name(path)) is None else copy(self.members[name])
+    def locator(self, path: str) -> Field:
+        name = self._name(path)
+        return DISK.locator(path) if name is None else copy(self.members[name])
 
     def _name(self, path: str) -> str | None:
         return path[len(self.path) + 1 :] if f"{path}/".startswith(f"{self.path}/") else None

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from copy import copy
 
+from .. import storage
 from ..audio.info import AudioInfo
 from ..audio.probe import probe
 from ..errors import DataError
@@ -89,7 +90,7 @@ class Corpus:
         """The path below --root or the source, without its extension."""
         folder, _, name = path.rpartition("/")
         if (prefix := self._prefixes.get(folder)) is None:
-            root = os.path.join(os.path.abspath(self.settings.root or self._inside), "")
+            root = os.path.join(storage.absolute(self.settings.root or self._inside), "")
             is_rooted = f"{folder}/".startswith(root)
             prefix = folder[len(root) :] if is_rooted else self.below(f"{folder}/").rstrip("/")
             prefix = self._prefixes[folder] = prefix and f"{prefix}/"

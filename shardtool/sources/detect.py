@@ -1,7 +1,6 @@
 """Tells from its content what kind of source a name stands for."""
 
 import os
-import stat
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
@@ -23,17 +22,17 @@ KINDS = ("pairs", "shards", "manifest", "list", "archive", *layouts.ENDINGS)
 STDIN = "-"
 
 _FIRST_LINES = 30
+_ON_WEB = "a web server lists no folders, so name a file, a brace pattern or an indexed set"
 _UNKNOWN = "not a shard, a manifest, a table or a list of shards"
 
 
 def is_pipe(source: str) -> bool:
     """Whether the source can be read only once."""
-    return source == STDIN or (os.path.exists(source) and _is_stream(source))
+    return source == STDIN or (not storage.is_url(source) and _is_stream(source))
 
 
 def _is_stream(path: str) -> bool:
-    mode = storage.status_of(path).st_mode
-    return not (stat.S_ISREG(mode) or stat.S_ISDIR(mode)) or path.startswith("/dev/fd/")
+    return (status := storage.look_up(path)) is not None and status.is_stream
 
 
 def read_source(source: str, settings: Settings) -> Iterator[Found]:
@@ -45,9 +44,9 @@ def read_source(source: str, settings: Settings) -> Iterator[Found]:
     run: list[str] = []  # Shards in a row share one reading of their index.
     paths = expand(source)
     for path in paths:
-        is_file = os.path.isfile(path) and not _is_stream(path)
+        is_file = storage.is_file(path)
         is_tar = is_file and _is_tar_file(path, settings)
-        if not is_file and os.path.exists(index.rows_path(*os.path.split(path))):
+        if not is_file and storage.exists(index.rows_path(*os.path.split(path))):
             run.append(path)  # It is missing, which its index will say.
             continue
         if is_tar and not _is_archive(path, settings, is_alone=len(paths) == 1):
@@ -66,12 +65,10 @@ def read_source(source: str, settings: Settings) -> Iterator[Found]:
 
 def expand(source: str) -> list[str]:
     """The absolute paths that a path, glob or brace pattern stands for."""
-    if not is_utf8(os.path.abspath(source)):
+    if not is_utf8(storage.absolute(source)):
         raise ShardtoolError("the path is not UTF-8", path=source, remedy="rename it")
-    if os.path.lexists(source):
+    if _is_there(source):
         return [_absolute(source)]
-    if "://" in source:
-        raise UsageError("URLs cannot be read", path=source, remedy="download it, or pipe it in")
     import glob
 
     from braceexpand import braceexpand
@@ -83,21 +80,28 @@ def expand(source: str) -> list[str]:
     if len(names) > limits.PATTERN_NAMES:
         raise UsageError(f"a pattern may stand for {limits.PATTERN_NAMES:,} names", path=source)
     paths = []
-    for name in names:
-        found = [name] if os.path.lexists(name) else _matches(name)
+    for name, is_there in zip(names, storage.concurrently(_is_there, names, source), strict=True):
+        found = [name] if is_there else _matches(name)
         if not found and len(names) == 1:
+            storage.check_access(name)
             cause = "nothing matches" if glob.escape(name) != name else "no such file or folder"
-            raise ShardtoolError(cause, path=source)
+            raise ShardtoolError(
+                cause, path=source, remedy=_ON_WEB if storage.is_web(name) else None
+            )
         paths += found or [name]  # A gap in a range is one missing shard, reported in its turn.
     return [_absolute(path) for path in paths]
+
+
+def _is_there(name: str) -> bool:
+    path = storage.absolute(name) if storage.is_url(name) else name
+    return storage.exists(path) or (storage.is_web(path) and index.is_set(path))
 
 
 def _matches(pattern: str) -> list[str]:
     """Shards that an index lists match too, so that a missing one is met and reported."""
     from fnmatch import fnmatchcase
-    from glob import glob
 
-    found = set(glob(pattern, recursive=True))
+    found = set(storage.matches(storage.absolute(pattern) if storage.is_url(pattern) else pattern))
     for folder in {os.path.dirname(path) for path in found}:
         with suppress(DataError):  # Reading the shards meets it again.
             for entry in listing.shardlist if (listing := index.load(folder)) else ():
@@ -108,29 +112,31 @@ def _matches(pattern: str) -> list[str]:
 
 def _absolute(path: str) -> str:
     """`link/..` is the parent of the link's target, which `abspath` alone gets wrong."""
-    return os.path.realpath(path) if ".." in path.split("/") else os.path.abspath(path)
+    return storage.real(path) if ".." in path.split("/") else storage.absolute(path)
 
 
 def _read_path(path: str, settings: Settings) -> Iterator[Found]:
-    if os.path.isdir(path):
+    if storage.is_folder(path) or (storage.is_web(path) and index.is_set(path)):
         if settings.kind in ("manifest", "list"):
             raise UsageError(f"--from {settings.kind} needs a file, not a folder", path=path)
         from . import folder
 
         yield from folder.read(path, settings)
         return
-    if settings.kind in (None, "pairs") and os.path.isfile(path):
+    if settings.kind in (None, "pairs") and storage.is_file(path):
         from .pairs import is_audio_name, of_file
 
         if is_audio_name(os.path.basename(path)):
             yield from of_file(path)
             return
     try:
-        with open(path, "rb") as file:
+        with storage.open_file(path) as file:
             base = "." if _is_stream(path) else os.path.dirname(path)
             yield from _read_stream(file.read, path, base, settings)
     except OSError as error:
         yield DataError(f"cannot read: {error.strerror}", path=path)
+    except DataError as error:
+        yield error
 
 
 def _start(path: str) -> bytes:
@@ -146,7 +152,7 @@ def _is_archive(tar: str, settings: Settings, is_alone: bool) -> bool:
         return settings.kind != "shards"
     parent, name = os.path.split(tar)
     is_in_series = not is_alone and index.name_prefix(name) is not None
-    if is_in_series or not settings.use_index or os.path.exists(index.rows_path(parent, name)):
+    if is_in_series or not settings.use_index or storage.exists(index.rows_path(parent, name)):
         return False
     from .folder import is_corpus
 
@@ -159,7 +165,7 @@ def _is_tar_file(path: str, settings: Settings) -> bool:
     if index.is_tar_name(os.path.basename(path)):
         return True  # Whatever it holds: if it is no tar, that is damage to report.
     try:
-        with open(path, "rb") as file:
+        with storage.open_file(path) as file:
             return _is_tar(_plain(file.read)[0])
     except (OSError, DataError):
         return False
@@ -226,7 +232,7 @@ def _read_table(
     from .corpus import Corpus
     from .table import Table
 
-    corpus = Corpus(os.path.abspath(folder), settings)
+    corpus = Corpus(storage.absolute(folder), settings)
     table = Table(corpus, label, is_named=True)
     table.streamed([line for _, line in head], lines, corpus.root)
     if layout := settings.kind or layouts.recognise(table):
@@ -241,6 +247,4 @@ def _read_table(
 
 def _listed(lines: Lines, folder: str, settings: Settings) -> Iterator[str]:
     for _, line in lines:
-        if "://" in line:
-            raise DataError(f"URLs cannot be read: {line}", remedy="download the shards")
         yield settings.resolve(line.strip(), folder)

@@ -1,6 +1,5 @@
 """Where a corpus's files are. `archive.Archive` answers the same for a zip or tar."""
 
-import os
 from collections.abc import Callable
 
 from .. import storage
@@ -11,28 +10,23 @@ ZIP = (b"PK\3\4", b"PK\5\6")
 
 
 class Files:
-    """The files on disk, by absolute path."""
+    """The files on a disk or in a bucket, by absolute path or URL."""
 
-    locator: Callable[[str], Field] = Field
-    """The field for the path of a file."""
+    def locator(self, path: str) -> Field:
+        """The field for a file. What a bucket's listing said of it saves a request later."""
+        listed = storage.listed(path)
+        return Field(path, size=listed.size, version=listed.version) if listed else Field(path)
+
+    def locator_below(self, root: str) -> Callable[[str], Field]:
+        """For many files, without a step between where none is needed."""
+        return Field if self is DISK and not storage.is_url(root) else self.locator
 
     def names(self, folder: str) -> list[str]:
         """Everything in a folder, sorted; folders end in a slash."""
-        try:
-            with os.scandir(folder) as entries:
-                return sorted([e.name + "/" if _is_folder(e) else e.name for e in entries])
-        except OSError as error:
-            raise storage.unreadable(error, folder) from None
+        return storage.names(folder)
 
     def has(self, path: str) -> bool:
-        return os.path.isfile(path)
+        return storage.is_file(path)
 
 
 DISK = Files()
-
-
-def _is_folder(entry: os.DirEntry[str]) -> bool:
-    try:
-        return entry.is_dir()
-    except OSError:  # A link to itself. If anything needs it, reading it will say so.
-        return False

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import msgspec
 
 from ..errors import DataError
-from ..manifest.formats.formulas import unguarded
+from ..manifest.formulas import unguarded
 from ..sample import Item, Sample
 from ..text import parse_json
 from . import manifest

@@ -13,7 +13,7 @@ from ..errors import DataError
 from ..field import Field
 from ..sample import Item, Sample, make_key
 from ..shards import index
-from ..text import check_depth
+from ..text import check_depth, too_deep
 from .settings import Settings
 
 
@@ -53,7 +53,7 @@ def sample_of(
     try:
         row = _decode(line)
     except RecursionError:
-        raise DataError(f"JSON is nested deeper than the limit of {limits.JSON_DEPTH}") from None
+        raise too_deep() from None
     except msgspec.ValidationError as error:
         raise DataError(f"not a manifest row: {error}") from None
     except ValueError as error:

@@ -26,7 +26,7 @@ class Pairs:
     """The samples of the listings below one root."""
 
     def __init__(self, root: str, files: Files) -> None:
-        self._locate = files.locator
+        self._locate = files.locator_below(root)
         self._root = root.removesuffix("/")
         self._renamed: dict[str, str] = {}
 
@@ -68,7 +68,13 @@ class Pairs:
 def of_file(path: str) -> Iterator[Item]:
     """The sample that one audio file anchors, with the files beside it that share its name."""
     folder, name = os.path.split(path)
-    names = _names_in(folder, storage.version(storage.status_of(folder)))
+    # A bucket keeps its own listings, and a web server has none.
+    names = (
+        DISK.names(folder)
+        if storage.is_url(folder)
+        else _names_in(folder, storage.status_of(folder))
+    )
+    names = names or [name]
     first = name.partition(".")[0]
     family = names[bisect_left(names, first + ".") : bisect_left(names, first + "/")]
     listing = Listing("", [name for name in family if not name.endswith("/")], names)
@@ -79,7 +85,7 @@ def of_file(path: str) -> Iterator[Item]:
 
 
 @lru_cache(maxsize=4)
-def _names_in(folder: str, version: int) -> list[str]:
+def _names_in(folder: str, status: storage.Status) -> list[str]:
     """A glob brings many files of one folder."""
     return DISK.names(folder)
 

@@ -1,10 +1,10 @@
 """What a source needs to know besides its path."""
 
-import os
 from collections.abc import Iterator
 
 import msgspec
 
+from .. import storage
 from ..errors import DataError
 from ..sample import Item
 from ..shards.shard import Shard
@@ -33,7 +33,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
 
     def resolve(self, path: str, folder: str) -> str:
         """The absolute form of a path that was written in a file in `folder`."""
-        return path if os.path.isabs(path) else os.path.abspath(f"{self.root or folder}/{path}")
+        return storage.resolve(path, self.root or folder)
 
     def check_command(self, command: str) -> None:
         """Every command passes here before a field may carry it."""

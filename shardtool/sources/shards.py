@@ -5,6 +5,7 @@ import re
 from collections.abc import Container, Iterable, Iterator
 from itertools import groupby
 
+from .. import storage
 from ..errors import DataError
 from ..notes import Note
 from ..shards import index
@@ -46,7 +47,7 @@ def _read(folder: str, names: list[str], settings: Settings, whole: bool) -> Ite
         splits = _splits(names)
         yield from (Shard(os.path.join(folder, name), split=splits.get(name)) for name in names)
         return
-    if os.path.isdir(index.side_path(folder, index.NEXT)):
+    if storage.is_folder(index.side_path(folder, index.NEXT)):
         yield Note(
             f"an --append or --overwrite of {folder} is unfinished, so this is the set before it; "
             f"run it again, or remove {index.side_path(folder, index.NEXT)}"

@@ -8,6 +8,7 @@ from typing import TypeVar
 
 import webencodings
 
+from .. import storage
 from ..errors import DataError, ShardtoolError
 from ..field import Field
 from ..sample import Item, Sample, make_key
@@ -108,7 +109,7 @@ class Table:
 
     def bases(self, *within: str) -> list[str]:
         """Where relative paths may start: --root, or else the table's folder."""
-        folder = os.path.abspath(self.settings.root or self.folder or "/").removesuffix("/")
+        folder = storage.absolute(self.settings.root or self.folder or "/").removesuffix("/")
         return [*(f"{folder}/{name}" for name in within), folder]
 
     def outer_bases(self) -> list[str]:
@@ -124,22 +125,27 @@ class Table:
         """The path and field of a file that a row names. All rows use the base that first fits."""
         if not isinstance(written, str) or not (name := written.strip().replace("\\", "/")):
             raise DataError(f"the row names no file, but has {written!r}")
-        if "\0" in name or "://" in name:
-            raise DataError(f"{name} is no path of a file", remedy="download the audio first")
+        if "\0" in name:
+            raise DataError(f"{name} is no path of a file")
         is_plain = name[0] not in "./" and "/." not in name and "//" not in name
+        is_absolute = name[0] == "/" or storage.is_url(name)
         tried = []
         for base in bases if self._base is None else (self._base,):
-            path = f"{base}/{name}" if is_plain else os.path.normpath(os.path.join(base, name))
+            path = (
+                f"{base}/{name}"
+                if is_plain
+                else storage.absolute(storage.resolve(name, base or "/"))
+            )
             if confined and not is_plain:
-                self._confine(name, path, bases[-1])
+                self._confine(name, is_absolute, path, bases[-1])
             if not is_utf8(base):
                 raise DataError("the folder's name is not UTF-8", remedy="rename it")
             if found := self._take(path):
-                self._base = self._base if name[0] == "/" else base
+                self._base = self._base if is_absolute else base
                 return found
             tried.append(path)
         key = self.corpus.key_of(tried[0])
-        remedy = None if self._base or name[0] == "/" else "if it is elsewhere, give --root"
+        remedy = None if self._base or is_absolute else "if it is elsewhere, give --root"
         cause = f"the file is missing: there is no {' or '.join(dict.fromkeys(tried))}"
         raise DataError(cause, key=key, remedy=remedy)
 
@@ -148,8 +154,8 @@ class Table:
         names = [name] if is_audio_name(name) else [f"{name}.{ending}" for ending in _USUAL_AUDIO]
         return any(self.corpus.files.has(f"{base}/{name}") for base in bases for name in names)
 
-    def _confine(self, name: str, path: str, base: str) -> None:
-        if name[0] == "/" or not path.startswith((self.corpus.root + "/", base + "/")):
+    def _confine(self, name: str, is_absolute: bool, path: str, base: str) -> None:
+        if is_absolute or not path.startswith((self.corpus.root + "/", base + "/")):
             remedy = "if you trust the table, read it with --from table"
             raise DataError(f"the path {name} leaves the corpus", remedy=remedy)
 

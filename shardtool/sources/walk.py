@@ -4,10 +4,10 @@ import os
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from .. import storage
 from ..errors import DataError
 from ..notes import Note
 from ..shards import index
-from ..storage import is_staged
 from .files import Files
 
 HIDDEN = "hidden file(s) or folder(s) passed over"
@@ -41,7 +41,7 @@ Step = Folder | Listing | ShardSet | Note | DataError
 
 def walk(root: str, files: Files, avoid: str | None = None) -> Iterator[Step]:
     """Symbolic links are followed, but no folder is entered twice."""
-    real_root = os.path.realpath(root)
+    real_root = storage.real(root)
     visited = {real_root}
     stack = [_entries(root, "", files)]
     while stack:
@@ -50,7 +50,7 @@ def walk(root: str, files: Files, avoid: str | None = None) -> Iterator[Step]:
             stack.pop()
         elif not isinstance(item, str):
             yield item
-        elif (real := os.path.realpath(path := f"{root}/{item}")) == avoid:
+        elif (real := storage.real(path := f"{root}/{item}")) == avoid:
             continue
         elif real in visited or _is_reached_anyway(real, real_root, item):
             yield Note("link(s) not followed, as they loop or repeat a folder", item)
@@ -80,7 +80,7 @@ def _entries(root: str, prefix: str, files: Files) -> Iterator[Step | str]:
     run: list[str] = []
     for name in names:
         if name[0] == "." or name == "__MACOSX/":
-            if not is_staged(name):
+            if not storage.is_staged(name):
                 yield Note(HIDDEN, prefix + name)
         elif name[-1] != "/":
             run.append(name)

@@ -103,7 +103,7 @@ def report(
 
 def _short_name(source: str) -> str:
     """A page gets passed around, so it does not say where on a disk the data was."""
-    return "standard input" if source == STDIN else os.path.basename(os.path.abspath(source))
+    return "standard input" if source == STDIN else os.path.basename(storage.absolute(source))
 
 
 @contextmanager

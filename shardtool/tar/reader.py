@@ -9,6 +9,7 @@ from ..errors import DataError
 from ..storage import too_large
 from . import header
 from .header import BLOCK
+from .streams import CutOffError
 
 ReadAt = Callable[[int, int], bytes]
 """(count, offset) to bytes, as `os.pread`."""
@@ -58,8 +59,9 @@ def _runs(read: ReadAt, length: int | None, hold: int) -> Iterator[Sequence[Memb
             return
         except DataError as error:
             damage = Damage(error.cause, remedy=error.remedy, offset=walk.offset)
+            is_cut = isinstance(error, CutOffError)
         offset = None if length is None else walk.next_header(length)
-        damage.member = walk.harmed(offset, is_cut=damage.cause.startswith("cut off"))
+        damage.member = walk.harmed(offset, is_cut)
         damage.at_end = walk.ended and length is None and "stream" in damage.cause
         yield [damage]
 
@@ -151,7 +153,7 @@ class _Walk:
             raise too_large(size, limits.EXTENDED_HEADER_BYTES)
         data = self._read(size, start)
         if len(data) < size:
-            raise DataError("cut off inside an extended header")
+            raise CutOffError("cut off inside an extended header")
         if _only_times(data):
             return {}
         if code in b"LK":
@@ -181,7 +183,7 @@ class _Walk:
             if not self.offset and b"ustar" not in block:
                 raise DataError("not a tar archive, or its first header is damaged")
             if len(block) < BLOCK:
-                raise DataError("cut off inside a header")
+                raise CutOffError("cut off inside a header")
             raise DataError("a header is damaged: its checksum is wrong")
         if not block and not self.offset:
             raise DataError("the file is empty")
@@ -195,7 +197,7 @@ class _Walk:
                 raise DataError("there is data after the end marker, or blocks were zeroed")
             end += len(rest)
         if end - self.offset < 2 * BLOCK or pending:
-            raise DataError("cut off: the end marker is missing, so samples may be too")
+            raise CutOffError("cut off: the end marker is missing, so samples may be too")
         if not _is_padding(end - self.offset - 2 * BLOCK, end):
             raise DataError("it ends in more zeros than padding explains: blocks were zeroed")
 
@@ -232,7 +234,7 @@ class _Walk:
 
 
 def _cut_inside(name: bytes) -> DataError:
-    return DataError(f"cut off inside {name.decode(errors='replace')}")
+    return CutOffError(f"cut off inside {name.decode(errors='replace')}")
 
 
 def _is_padding(count: int, length: int) -> bool:

@@ -17,6 +17,10 @@ _INPUT_BYTES = 1 << 17
 _STEP_BYTES = 16 * limits.MIB
 
 
+class CutOffError(DataError):
+    """The archive ends early. Unlike other damage, that casts no doubt on what came before."""
+
+
 def compression_of(start: bytes) -> Compression | None:
     """Told from a file's first block. A plain tar may well begin with a name like `BZh.wav`."""
     for magic, name in _MAGIC.items():
@@ -88,7 +92,7 @@ class Stream:
             if piece:
                 return piece
             if starved and not self._inflater.eof:
-                raise DataError(f"cut off: the {self._name} stream has no end or trailer")
+                raise CutOffError(f"cut off: the {self._name} stream has no end or trailer")
 
     def _next_part(self) -> bytes:
         """Start on the next compressed stream and return its first bytes, if there is one."""

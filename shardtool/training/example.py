@@ -15,6 +15,7 @@ from ..dsp.framing import Floats, not_finite
 from ..errors import DataError, ShardtoolError, UsageError
 from ..probe import KALDI, plain
 from ..sample import Sample
+from ..storage import Wanted
 
 Inputs = Literal["audio", "features"]
 
@@ -115,6 +116,11 @@ class Pipeline:
                 remedy="drop such samples with a last step Keep(min_frames=1)",
             )
         return outline
+
+    def wanted(self, sample: Sample) -> list[Wanted]:
+        """What `run` is going to read."""
+        name = sample.audio_field if self._reads_audio(sample) else sample.features_field
+        return sample.fields[name].wanted() if name else []
 
     def run(self, sample: Sample, seed: int, epoch: int) -> Example:
         workers.keep_heap()  # A spawned worker needs it too.

@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 import msgspec
 from xxhash import xxh3_64
 
+from .. import storage
 from ..dataset import Dataset, Source, opened
 from ..dsp.settings import whole_number
 from ..errors import UsageError
@@ -167,13 +168,15 @@ class Loader:
     def _batch(self, epoch: int, step: int, padding: Padding) -> Batch:
         plan = self._plan(epoch)
         places = plan.batch(step, self._rank).tolist()
-        examples = [self._example(place, epoch) for place in places]
+        samples = [self._shelf[self._places[place]] for place in places]
+        if storage.is_url(getattr(samples[0].main_field, "path", None) or ""):
+            storage.expect(wanted for sample in samples for wanted in self._pipeline.wanted(sample))
+        examples = [self._example(*pair, epoch) for pair in zip(places, samples, strict=True)]
         is_last = step == len(plan) - 1
         state = State(epoch=epoch + is_last, step=0 if is_last else step + 1, plan=self._hash)
         return collate(examples, is_last, state, padding)
 
-    def _example(self, place: int, epoch: int) -> Example:
-        sample = self._shelf[self._places[place]]
+    def _example(self, place: int, sample: Sample, epoch: int) -> Example:
         example = self._pipeline.run(sample, self._planner.schedule.seed, epoch)
         real = example.outline()
         if real.frames > self._frames[place] or (real.seconds or 0) > self._seconds[place]:

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import pairwise
 
+from .. import storage
 from ..notes import counted
 from ..roles import roles_of
 from ..shards import index
@@ -67,7 +68,7 @@ class Census:
             ):
                 continue
             following = f"{found[1]}{int(found[2]) + 1:0{len(found[2])}d}{found[3]}"
-            if not (os.path.exists(following) or index.is_set(os.path.dirname(path))):
+            if not (storage.exists(following) or index.is_set(os.path.dirname(path))):
                 cause = "a shard may be missing: the numbering skips it"
                 yield Finding(severity="warning", cause=cause, shard=following)
 

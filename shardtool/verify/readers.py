@@ -176,7 +176,7 @@ class HuggingFace(Reader):
         return None
 
     def of_folder(self, folder: str, shards: dict[str, list[str]]) -> Iterator[str]:
-        for name in sorted(os.listdir(folder)):
+        for name in storage.names(folder):
             if name[0] != "." and name.lower().endswith(_HF_SIDE_FILES):
                 yield f"{self.title} fails on the side file {name}, or loads it instead"
         unknown = [name for name in shards if not re.search(_HF_SPLITS, name)]
@@ -211,7 +211,7 @@ class Nemo(Reader):
     def of_folder(self, folder: str, shards: dict[str, list[str]]) -> Iterator[str]:
         path = os.path.join(folder, "tarred_audio_manifest.json")
         try:
-            with open(path, "rb") as file:
+            with storage.open_file(path) as file:
                 lines = (parse_json(line) for _, line in read_lines(file.read, path))
                 listed = {
                     re.sub(r"-sub\d+(?=\.\w+$)", "", line["audio_filepath"]) for line in lines

@@ -121,7 +121,8 @@ class Verification:
         if not paths:
             self.blind_spots.append("with no shard files, only the rules on fields were checked")
         folders: dict[str, dict[str, list[str]]] = {}
-        checked = workers.ordered_map(reader.check_shard, paths, self.dataset.jobs, _seconds)
+        jobs, executor = self.dataset.jobs, self.dataset.executor
+        checked = workers.ordered_map(reader.check_shard, paths, jobs, _seconds, executor)
         for path, (findings, names) in zip(paths, checked, strict=True):
             yield from findings
             folder, name = os.path.split(path)
@@ -132,7 +133,7 @@ class Verification:
 
 
 def _seconds(path: str) -> float:
-    return storage.size_of(path) * 1e-9
+    return storage.guess_size(path) * 1e-9
 
 
 def _reader_named(name: str) -> "Reader":

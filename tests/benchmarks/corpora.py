@@ -43,6 +43,7 @@ CORPORA = {
     "short": Corpus(40_000, (0.3, 1)),
     "flac": Corpus(600, (2, 16), 44100, "flac"),
     "ten": Corpus(10, (2, 16)),
+    "thousand": Corpus(1000, (2, 16)),
     "some": Corpus(8000, (0.3, 1)),
     "flat-40000": Corpus(40_000, (0.025, 0.029), 8000, folder_of=flat, distinct=1000),
     "flat-400000": Corpus(400_000, (0.025, 0.029), 8000, folder_of=flat, distinct=1000),

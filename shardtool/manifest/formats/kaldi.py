@@ -25,7 +25,7 @@ Entries = list[tuple[str, Utterance]]
 
 def write_folder(dataset: "Dataset", folder: str) -> None:
     # Files left from another selection, such as `segments`, would change what ours mean.
-    if os.path.exists(folder) and (not os.path.isdir(folder) or os.listdir(folder)):
+    if not storage.is_vacant(folder):
         raise UsageError(
             "a Kaldi folder must be new or empty", path=folder, remedy="choose another"
         )

@@ -9,10 +9,10 @@ import msgspec
 
 from ...dataset import Dataset
 from ...sample import Sample, load
+from ..formulas import guarded
 from ..store import RowStore
 from . import columns
 from .columns import MetaColumns, Types
-from .formulas import guarded
 from .utterance import loose_path, seconds
 
 _OWN: Types = {

@@ -1,38 +1,61 @@
-"""Files: reading, listing, and publishing so that a name never stands for half of one."""
+"""Files on a disk."""
 
-import atexit
-import errno
 import os
 import stat
-import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import BinaryIO
 
-from . import limits
-from .errors import DataError, ShardtoolError, UsageError
+from .. import limits
+from ..errors import DataError, ShardtoolError
+from .status import Status, too_large, unreadable
 
 # Without O_NONBLOCK, opening a named pipe that a manifest points to would hang.
 _READ = os.O_RDONLY | os.O_NONBLOCK
 _STREAMS = ("/dev/stdout", "/dev/stderr", "/dev/fd/")
-_MACHINE_FAULTS = (errno.EMFILE, errno.ENFILE, errno.ENOMEM)
 
 
-def unreadable(error: OSError, path: str) -> ShardtoolError:
-    """One bad file may be skipped; a machine out of resources would fail on good ones too."""
-    kind = ShardtoolError if error.errno in _MACHINE_FAULTS else DataError
-    return kind(f"cannot read: {error.strerror or error}", path=path)
+def status_of(path: str) -> Status:
+    try:
+        found = os.stat(path)
+    except OSError as error:
+        raise unreadable(error, path) from None
+    size, is_folder = found.st_size, stat.S_ISDIR(found.st_mode)
+    is_stream = not (is_folder or stat.S_ISREG(found.st_mode)) or path.startswith("/dev/fd/")
+    version = found.st_mtime_ns + found.st_ctime_ns + size
+    return Status(size, version, found.st_mtime_ns, found.st_ino, is_folder, is_stream)
 
 
-def read_file(path: str, limit: int, count: int | None = None) -> tuple[bytes, os.stat_result]:
-    """A file of at most `limit` bytes, or its first `count`, and its status at that moment."""
+def names(folder: str) -> list[str]:
+    try:
+        with os.scandir(folder) as entries:
+            return sorted([e.name + "/" if _is_folder(e) else e.name for e in entries])
+    except OSError as error:
+        raise unreadable(error, folder) from None
+
+
+def _is_folder(entry: os.DirEntry[str]) -> bool:
+    try:
+        return entry.is_dir()
+    except OSError:  # A link to itself. If anything needs it, reading it will say so.
+        return False
+
+
+def matches(pattern: str) -> list[str]:
+    from glob import glob
+
+    return glob(pattern, recursive=True)
+
+
+def read_file(path: str, limit: int, count: int | None) -> tuple[bytes, int, int]:
     try:
         descriptor = os.open(path, _READ)
         try:
-            status = os.fstat(descriptor)
-            size = status.st_size
-            if not stat.S_ISREG(status.st_mode):
+            found = os.fstat(descriptor)
+            size = found.st_size
+            if not stat.S_ISREG(found.st_mode):
                 raise DataError("not a regular file", path=path)
             if size > limit:
                 raise too_large(size, limit).at(path=path)
@@ -44,12 +67,13 @@ def read_file(path: str, limit: int, count: int | None = None) -> tuple[bytes, o
     except OSError as error:
         raise unreadable(error, path) from None
     if len(data) < count:
-        data += read_range(path, len(data), count - len(data), exact=True)
-    return data, status
+        data += read_range(path, len(data), count - len(data))
+        if len(data) < count:
+            raise DataError("the file changed while it was read", path=path)
+    return data, size, found.st_mtime_ns + found.st_ctime_ns + size
 
 
-def read_range(path: str, offset: int, count: int, *, exact: bool = False) -> bytes:
-    """`count` bytes from `offset`; fewer at the end of the file, unless `exact`."""
+def read_range(path: str, offset: int, count: int) -> bytes:
     try:
         descriptor = os.open(path, _READ)
         try:
@@ -64,60 +88,68 @@ def read_range(path: str, offset: int, count: int, *, exact: bool = False) -> by
             os.close(descriptor)
     except OSError as error:
         raise unreadable(error, path) from None
-    if exact and len(data) < count:
-        raise DataError("the file ends early: it is cut off or has changed", path=path)
     return data
 
 
-def status_of(path: str) -> os.stat_result:
+def open_file(path: str) -> BinaryIO:
     try:
-        return os.stat(path)
+        return open(path, "rb", buffering=1 << 13)
     except OSError as error:
         raise unreadable(error, path) from None
 
 
-def size_of(path: str | None) -> int:
-    """For estimates: 0 where there is no such file."""
-    with suppress(OSError):
-        return os.stat(path).st_size if path else 0
-    return 0
-
-
-def version(status: os.stat_result) -> int:
-    """A number that changes with the file, even when its modification time is put back."""
-    return status.st_mtime_ns + status.st_ctime_ns + status.st_size
-
-
-def too_large(size: int, limit: int) -> DataError:
-    return DataError(f"its size of {size:,} bytes is past the limit of {limit // limits.MIB:,} MiB")
+@contextmanager
+def positioned(path: str) -> Iterator[tuple[Callable[[int, int], bytes], int]]:
+    try:
+        with open(path, "rb", buffering=0) as file:
+            yield partial(os.pread, file.fileno()), os.fstat(file.fileno()).st_size
+    except OSError as error:
+        raise unreadable(error, path) from None
 
 
 @contextmanager
-def publish(path: str, staging: str | None = None) -> Iterator[BinaryIO]:
-    """Write a file that gets its name only once it is complete and on disk."""
-    if not os.path.basename(path):
-        raise UsageError("the output needs the name of a file", path=path)
+def publish(path: str, staging: str | None, durable: bool) -> Iterator[BinaryIO]:
     if path.startswith(_STREAMS) or (os.path.exists(path) and not os.path.isfile(path)):
         with open(path, "ab") as stream:  # It must be neither replaced nor emptied.
             yield stream
         return
     path = os.path.realpath(path)
+    with _staged(path, staging) as file:
+        with suppress(FileNotFoundError):
+            os.fchmod(file.fileno(), stat.S_IMODE(os.stat(path).st_mode))
+        yield file
+        sync(file) if durable else file.flush()
+        os.replace(file.name, path)
+
+
+@contextmanager
+def publish_new(path: str, taken: ShardtoolError) -> Iterator[BinaryIO]:
+    with _staged(path, None) as file:
+        yield file
+        file.flush()
+        try:
+            os.link(file.name, path)
+        except OSError:
+            if os.path.lexists(path):
+                raise taken from None
+            os.rename(file.name, path)  # The file system has no hard links.
+
+
+@contextmanager
+def _staged(path: str, staging: str | None) -> Iterator[BinaryIO]:
     folder = os.path.dirname(path)
-    os.makedirs(folder, exist_ok=True)
     staged = os.path.join(staging or folder, staged_name())
     try:
+        make_folder(folder)
         with open(staged, "xb") as file:
-            with suppress(FileNotFoundError):
-                os.fchmod(file.fileno(), stat.S_IMODE(os.stat(path).st_mode))
             yield file
-            sync(file)
-        os.replace(staged, path)
     except OSError as error:
         if error.filename in (None, staged):
             error.filename = path
         raise
     finally:
-        remove(staged)
+        with suppress(OSError):
+            os.unlink(staged)
 
 
 def staged_name() -> str:
@@ -135,7 +167,6 @@ def sync(file: BinaryIO) -> None:
 
 
 def sync_folder(folder: str) -> None:
-    """Make the names in a folder as durable as the files' contents."""
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         with suppress(OSError):  # Some network file systems cannot, and need not.
@@ -144,13 +175,27 @@ def sync_folder(folder: str) -> None:
         os.close(descriptor)
 
 
+def make_folder(folder: str) -> None:
+    if not os.path.isdir(folder):
+        os.makedirs(folder, exist_ok=True)
+
+
+def move(source: str, target: str) -> None:
+    make_folder(os.path.dirname(target))
+    os.replace(source, target)
+
+
 def remove(path: str) -> None:
     with suppress(FileNotFoundError):
         os.unlink(path)
 
 
+def remove_if_empty(folder: str) -> None:
+    with suppress(OSError):
+        os.rmdir(folder)
+
+
 def remove_tree(folder: str) -> None:
-    """Remove a folder of our own making."""
     with suppress(FileNotFoundError):
         for entry in list(os.scandir(folder)):
             (remove_tree if entry.is_dir(follow_symlinks=False) else remove)(entry.path)
@@ -159,7 +204,6 @@ def remove_tree(folder: str) -> None:
 
 @contextmanager
 def locked(path: str, busy: ShardtoolError) -> Iterator[None]:
-    """Hold a lock that dies with its process, or raise `busy`."""
     import fcntl
 
     with open(path, "ab") as file:
@@ -179,29 +223,3 @@ def locked(path: str, busy: ShardtoolError) -> Iterator[None]:
             yield
         finally:
             remove(path)
-
-
-class Scratch:
-    """A temporary folder that a process shares with its workers; made only when needed."""
-
-    _path: str | None = None
-    _lock = threading.Lock()
-
-    @classmethod
-    def path(cls) -> str:
-        with cls._lock:
-            if cls._path is None:
-                import tempfile
-
-                cls._path = f"{tempfile.gettempdir()}/shardtool-{os.urandom(8).hex()}"
-                atexit.register(remove_tree, cls._path)
-            return cls._path
-
-    @classmethod
-    def share(cls, path: str) -> None:
-        cls._path = path
-
-    @classmethod
-    def file(cls, name: str) -> str:
-        os.makedirs(cls.path(), mode=0o700, exist_ok=True)
-        return os.path.join(cls.path(), name)

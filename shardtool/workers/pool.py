@@ -13,10 +13,9 @@ from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 from typing import Any, Generic
 
-from . import workers
-from .errors import ShardtoolError
-from .storage import Scratch
-from .workers import R, T
+from ..errors import ShardtoolError
+from ..storage import Scratch
+from .shared import R, T, advance, keep_heap, progress
 
 
 def pool_map(function: Callable[[T], R], tasks: Iterator[T], jobs: int) -> Iterator[R]:
@@ -26,14 +25,7 @@ def pool_map(function: Callable[[T], R], tasks: Iterator[T], jobs: int) -> Itera
         return
     pool = _Pool(function, jobs)
     try:
-        while True:
-            try:
-                task = next(tasks)
-            except StopIteration:
-                break
-            except ShardtoolError:
-                yield from pool.finish()
-                raise
+        for task in tasks:
             while not pool.has_room():
                 pool.listen()
                 if not pool.has_room():
@@ -77,7 +69,7 @@ class _Pool(Generic[T, R]):
             except (EOFError, OSError):
                 raise self._died(pipe) from None
             if kind == "progress":
-                workers.advance(value)
+                advance(value)
             else:
                 self._outcomes[self._busy.pop(pipe)] = kind, value
                 self._idle.append(pipe)
@@ -107,7 +99,7 @@ class _Pool(Generic[T, R]):
 
     def _start(self) -> Connection:
         ours, theirs = multiprocessing.Pipe()
-        watched = workers.progress.get() is not None
+        watched = progress.get() is not None
         process = multiprocessing.Process(
             target=_serve, args=(self._function, theirs, Scratch.path(), watched), daemon=True
         )
@@ -136,8 +128,8 @@ def _serve(function: Callable[[T], R], pipe: Connection, scratch: str, watched: 
     threading.Thread(target=_follow_parent, daemon=True).start()
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     Scratch.share(scratch)
-    workers.keep_heap()
-    workers.progress.set((lambda count: pipe.send(("progress", count))) if watched else None)
+    keep_heap()
+    progress.set((lambda count: pipe.send(("progress", count))) if watched else None)
     try:
         while True:
             pipe.send(_outcome(function, pipe.recv()))

@@ -1,0 +1,200 @@
+"""Files behind a URL, through fsspec."""
+
+import errno
+import os
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from fnmatch import fnmatchcase
+from functools import partial
+from typing import Any, BinaryIO
+
+from ... import limits
+from ...errors import DataError, ShardtoolError, UsageError
+from .. import local
+from ..paths import is_web
+from ..scratch import Scratch
+from ..status import Status, too_large, unreadable
+from ..window import window
+from . import calls, catalogue, lease, ranges
+
+_UPLOAD_PART_BYTES = 16 * limits.MIB
+
+
+def forget() -> None:
+    catalogue.forget()
+    ranges.forget()
+
+
+def refresh(url: str) -> None:
+    catalogue.changed(url.rstrip("/"))
+    ranges.changed(url)
+
+
+def status_of(url: str) -> Status:
+    if (found := catalogue.status(url)) is None:
+        raise unreadable(OSError(errno.ENOENT, os.strerror(errno.ENOENT)), url)
+    return found
+
+
+def names(folder: str) -> list[str]:
+    return [] if is_web(folder) else list(catalogue.listing(folder))
+
+
+def matches(pattern: str) -> list[str]:
+    """By the rules of `glob`, which fsspec's differ from, and listing no more than is needed."""
+    if not (found := re.fullmatch(r"([^*?[]*://[^*?[]*)/([^/]*[*?[][^/]*)(/.*)?", pattern)):
+        return [pattern] if catalogue.status(pattern) else []
+    return list(_below(found[1], [found[2], *(found[3] or "").split("/")[1:]]))
+
+
+def _below(folder: str, parts: list[str]) -> Iterator[str]:
+    part, *rest = parts
+    if part == "**" and rest:
+        yield from _below(folder, rest)
+    for name in names(folder):
+        url = f"{folder}/{name.removesuffix('/')}"
+        if fnmatchcase(name.removesuffix("/"), part) and (name[0] != "." or part[0] == "."):
+            if not rest:
+                yield url
+            if name[-1] == "/" and (rest or part == "**"):
+                yield from _below(url, parts if part == "**" else rest)
+
+
+def read_file(url: str, limit: int, count: int | None) -> tuple[bytes, int, int]:
+    for _ in range(2):
+        found = status_of(url)
+        if found.is_folder:
+            raise DataError("not a regular file", path=url)
+        if found.size > limit:
+            raise too_large(found.size, limit).at(path=url)
+        # One byte more shows a file that has grown since it was listed.
+        asked = found.size + 1 if count is None or count >= found.size else count
+        if len(data := ranges.read(url, 0, asked)) == min(asked, found.size):
+            return data, found.size, found.version
+        ranges.changed(url)
+        catalogue.remember(url, catalogue.fresh_status(url))
+    raise DataError("the file changed while it was read", path=url)
+
+
+read_range = ranges.read
+
+
+def open_file(url: str) -> BinaryIO:
+    return window(partial(ranges.read, url), status_of(url).size)
+
+
+@contextmanager
+def positioned(url: str) -> Iterator[tuple[Callable[[int, int], bytes], int]]:
+    size = status_of(url).size
+    yield lambda count, offset: ranges.read(url, offset, min(count, size - offset)), size
+
+
+@contextmanager
+def publish(url: str, staging: str | None, durable: bool) -> Iterator[BinaryIO]:
+    """The bytes wait in a temporary file, so that a failed upload can be tried again."""
+    _check_writable(url)
+    staged = Scratch.file()
+    try:
+        with open(staged, "wb") as file:
+            yield file
+        _change(url, partial(_upload, staged))
+    finally:
+        local.remove(staged)
+
+
+def _upload(staged: str, system: Any, path: str) -> None:
+    if _has_objects(system):
+        options = {"chunksize": _UPLOAD_PART_BYTES} if "s3" in system.protocol else {}
+        system.put_file(staged, path, **options)
+        return
+    system.makedirs(folder := os.path.dirname(path), exist_ok=True)
+    system.put_file(staged, hidden := f"{folder}/{local.staged_name()}")
+    system.mv(hidden, path)
+
+
+def _has_objects(system: Any) -> bool:
+    """Object stores have no folders, and show an object only once all of it has come."""
+    return bool(system.async_impl)
+
+
+@contextmanager
+def publish_new(url: str, taken: ShardtoolError) -> Iterator[BinaryIO]:
+    with publish(url, None, durable=False) as file:
+        yield file
+        if catalogue.fresh_status(url) is not None:
+            raise taken
+
+
+def move(source: str, target: str) -> None:
+    if status_of(source).is_folder:
+        for name in names(source):
+            move(f"{source}/{name.removesuffix('/')}", f"{target}/{name.removesuffix('/')}")
+        remove_if_empty(source)
+        return
+
+    def request(system: Any, path: str) -> None:
+        make = system.cp_file if _has_objects(system) else system.mv
+        make(system._strip_protocol(source), path)
+
+    make_folder(os.path.dirname(target))
+    _change(target, request)
+    remove(source)
+
+
+def make_folder(folder: str) -> None:
+    """In an object store, that would make a bucket of any misspelt name."""
+    _check_writable(folder)
+    if not calls.call(folder, lambda system, _: _has_objects(system)):
+        _change(folder, lambda system, path: system.makedirs(path, exist_ok=True))
+
+
+def sync_folder(folder: str) -> None:
+    """A store has kept whatever it has acknowledged."""
+
+
+def remove(url: str) -> None:
+    def request(system: Any, path: str) -> None:
+        with suppress(FileNotFoundError):
+            system.rm_file(path)
+
+    _change(url, request)
+
+
+def remove_if_empty(folder: str) -> None:
+    def request(system: Any, path: str) -> None:
+        with suppress(OSError):
+            if not _has_objects(system):
+                system.rmdir(path)
+
+    _change(folder, request)
+
+
+def remove_tree(folder: str) -> None:
+    catalogue.changed(folder)
+    if catalogue.status(folder) is not None:
+        inside = [f"{folder}/{name}" for name in names(folder)]
+        calls.each(lambda url: remove_tree(url[:-1]) if url[-1] == "/" else remove(url), inside)
+        remove_if_empty(folder)
+
+
+@contextmanager
+def locked(url: str, busy: ShardtoolError) -> Iterator[None]:
+    try:
+        with lease.held(url, busy):
+            forget()  # The holder before us may have changed anything.
+            yield
+    finally:
+        catalogue.changed(url)
+
+
+def _change(url: str, request: Callable[[Any, str], object]) -> None:
+    try:
+        calls.change(url, request)
+    finally:
+        refresh(url)
+
+
+def _check_writable(url: str) -> None:
+    if is_web(url):
+        raise UsageError("a web server can only be read", path=url, remedy="write to a bucket")

@@ -1,0 +1,57 @@
+"""Temporary files."""
+
+import atexit
+import os
+import threading
+from collections.abc import Callable
+from typing import BinaryIO
+
+from xxhash import xxh3_128_hexdigest
+
+from . import local
+
+
+class Scratch:
+    """A temporary folder that a process shares with its workers; made only when needed."""
+
+    _path: str | None = None
+    _lock = threading.Lock()
+
+    @classmethod
+    def path(cls) -> str:
+        with cls._lock:
+            if cls._path is None:
+                import tempfile
+
+                cls._path = f"{tempfile.gettempdir()}/shardtool-{os.urandom(8).hex()}"
+                atexit.register(local.remove_tree, cls._path)
+            return cls._path
+
+    @classmethod
+    def share(cls, path: str) -> None:
+        cls._path = path
+
+    @classmethod
+    def folder(cls) -> str:
+        os.makedirs(cls.path(), mode=0o700, exist_ok=True)
+        return cls.path()
+
+    @classmethod
+    def file(cls, name: str | None = None) -> str:
+        """A path in the folder; an unused one by default."""
+        return os.path.join(cls.folder(), name or os.urandom(8).hex())
+
+    @classmethod
+    def copy(cls, of: str, write: Callable[[BinaryIO], object]) -> str:
+        """A file that is written once for all workers, so that its parts can be sought."""
+        import fcntl
+
+        copy = cls.file(xxh3_128_hexdigest(of.encode()))
+        if not os.path.exists(copy):
+            with open(f"{copy}.lock", "wb") as lock:
+                fcntl.flock(lock, fcntl.LOCK_EX)  # A command might print other bytes next time.
+                if not os.path.exists(copy):
+                    with local.publish(copy, None, durable=False) as file:
+                        write(file)
+                fcntl.flock(lock, fcntl.LOCK_UN)  # A fork may have kept the file open.
+        return copy
