@@ -23,12 +23,6 @@ THREADS = 48
 PAUSES = (0.2, 0.6, 1.8, 5.4)
 """Seconds before each further attempt."""
 
-_S3_SETTINGS = {
-    "max_pool_connections": THREADS,
-    "retries": {"mode": "standard", "total_max_attempts": 2},
-    # Some servers send the whole object's checksum with a range of it.
-    "response_checksum_validation": "when_required",
-}
 _CREDENTIALS = {
     "s3": "check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE; "
     "for a public bucket, set FSSPEC_S3_ANON=true",
@@ -117,19 +111,16 @@ def _connect(url: str) -> Any:
     scheme = url.partition(":")[0]
     options: dict[str, Any] = {"use_listings_cache": False, "skip_instance_cache": True}
     if scheme == "s3":
-        import_extra("s3fs", "cloud", "an s3:// URL")
-        theirs = fsspec.config.conf.get("s3", {}).get("config_kwargs", {})
-        options["config_kwargs"] = _S3_SETTINGS | theirs
+        from . import s3
+
+        return s3.connect(options, THREADS)
     try:
         kind = fsspec.get_filesystem_class(scheme)  # Never a chain of them, as `url_to_fs` makes.
-        system = kind(**kind._get_kwargs_from_urls(url) | options)
     except ImportError as error:
         raise MissingExtraError(f"{scheme}:// needs another package", remedy=str(error)) from None
-    except ValueError as error:
-        raise UsageError(f"cannot open the URL: {_described(error)}", path=url) from None
-    if scheme == "s3":
-        system.retries = 1  # Its own layers of attempts would multiply ours.
-    return system
+    except ValueError:
+        raise UsageError(f"fsspec knows no {scheme}://", path=url) from None
+    return kind(**kind._get_kwargs_from_urls(url) | options)
 
 
 def start(work: Callable[[], R]) -> Future[R]:
