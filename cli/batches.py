@@ -7,7 +7,7 @@ from . import options, output
 _OVERSIZED_SHOWN = 20
 
 
-@click.command("batches")
+@options.command("batches")
 @options.number("--max-frames", help="In a batch, padding included.")
 @click.option("--max-seconds", type=float, metavar="S", help="In a batch, padding included.")
 @options.number("--batch-size", help="The most samples in a batch.")
@@ -21,14 +21,8 @@ _OVERSIZED_SHOWN = 20
 @options.number("--sort-stop-epoch", least=0, help="Sorted for N epochs, and then shuffled.")
 @options.number("--epochs", default=1, help="To plan.")
 @options.number("--ranks", default=1, help="Processes that share each epoch evenly.")
-@options.number("--seed", least=0, default=0, help="For whatever is random.")
-@click.option(
-    "-o",
-    "--out",
-    metavar="FILE",
-    type=click.Path(readable=False),
-    help="Write here instead of to stdout.",
-)
+@options.seed
+@options.out()
 @options.framing
 @options.reading
 def command(epochs: int, out: str | None, quiet: bool, **given: Any) -> None:

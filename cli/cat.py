@@ -6,7 +6,7 @@ import click
 from . import options, output
 
 
-@click.command("cat")
+@options.command("cat")
 @click.argument("source", type=click.Path(readable=False))
 @click.argument("name", metavar="KEY[.FIELD]")
 @options.locating

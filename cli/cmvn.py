@@ -1,13 +1,11 @@
 from typing import Any
 
-import click
-
 from . import options, output
 from .options import flag, number
 
 
-@click.command("cmvn")
-@click.option("-o", "--out", metavar="FILE", help="Write here instead of to stdout.")
+@options.command("cmvn", "Write global mean and variance statistics.")
+@options.out()
 @flag("--from-audio", help="Ignore stored features, as each of the next four options does too.")
 @number("--rate", help="Resample to so many hertz first.")
 @number("--bins", help="Mel bins.  [default: 80]")

@@ -6,16 +6,8 @@ import click
 from . import options, output
 
 
-@click.command("frames")
-@click.option(
-    "-o",
-    "--out",
-    default="frame_num.pickle",
-    show_default=True,
-    metavar="FILE",
-    type=click.Path(readable=False),
-    help="Or - for stdout.",
-)
+@options.command("frames")
+@options.out("Or - for stdout.", default="frame_num.pickle")
 @click.option(
     "--format",
     type=click.Choice(["pickle", "kaldi"]),

@@ -5,7 +5,7 @@ import click
 from . import options, output
 
 
-@click.command("index")
+@options.command("index")
 @click.argument("shards", nargs=-1, type=click.Path(readable=False))
 @options.flag("--rebuild", help="Take the shards as they are now, and replace their index.")
 @options.encoding

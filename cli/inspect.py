@@ -15,16 +15,11 @@ _WAVEFORM_COLUMNS = 96
 _LEFT_OF_WAVEFORM = 14
 
 
-@click.command("inspect")
+@options.command("inspect")
 @click.option("--key", "keys", multiple=True, metavar="KEY", help="Show this sample; repeatable.")
 @options.limit(10)
 @options.as_json
-@click.option(
-    "--plot",
-    metavar="FILE",
-    type=click.Path(readable=False),
-    help="Also draw waveforms, spectrograms and features, as .png, .svg or .pdf.",
-)
+@options.plot("waveforms, spectrograms and features")
 @options.trust_pickles
 @options.ordering
 @options.sources

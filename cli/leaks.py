@@ -15,7 +15,7 @@ _GROUPS = 10
 _MEMBERS = 6
 
 
-@click.command("leaks", short_help="Find duplicates, within a set or between two.")
+@options.command("leaks", short_help="Find duplicates, within a set or between two.")
 @click.argument("first", required=False, metavar="A", type=click.Path(readable=False))
 @click.argument("second", required=False, metavar="[B]", type=click.Path(readable=False))
 @click.option(

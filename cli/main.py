@@ -57,7 +57,8 @@ def _fail(message: str, status: int) -> None:
 def shardtool() -> None:
     """Pack, inspect and verify WebDataset shards of speech.
 
-    A SOURCE is a folder, a shard, a glob or brace pattern, a manifest, a list of shards, or `-`.
+    A SOURCE is a folder of audio, a corpus as downloaded (LibriSpeech, LJSpeech, Common Voice,
+    Kaldi, ...), a shard, a glob or brace pattern, a manifest, a list of shards, a URL, or `-`.
     With none given it is standard input if that is a pipe or a file, else the current folder.
 
     \b

@@ -1,26 +1,25 @@
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, BinaryIO, cast
 
 import click
 
+from shardtool.manifest.formats.names import FORMATS, format_of
+
 from . import options, output
 
 if TYPE_CHECKING:
     from shardtool.dataset import Dataset
 
-FORMATS = ("jsonl", "parquet", "csv", "keys", "nemo", "wenet", "lhotse", "kaldi")
-_EXTENSIONS = {".parquet": "parquet", ".csv": "csv", ".keys": "keys"}
 
-
-@click.command("manifest")
-@click.option("-o", "--out", metavar="FILE", help="Write here instead of to stdout; .gz gzips.")
+@options.command("manifest", "Print a row for each sample.")
+@options.out("Write here instead of to stdout; .gz gzips.")
 @click.option(
     "--format",
     type=click.Choice(FORMATS),
     help="kaldi is a folder.  [default: jsonl, unless FILE ends in .parquet, .csv or .keys]",
 )
+@options.texts
 @options.ordering
 @options.framing
 @options.reading
@@ -37,8 +36,7 @@ def command(out: str | None, format: str | None, quiet: bool, **given: Any) -> N
       shardtool manifest corpus/ --format lhotse -o cuts.jsonl.gz
     """
     out = None if out == "-" else out
-    extension = os.path.splitext((out or "").lower().removesuffix(".gz"))[1]
-    format = format or _EXTENSIONS.get(extension, "jsonl")
+    format = format or format_of(out)
     if format == "kaldi" and not out:
         raise click.UsageError("--format kaldi writes a folder; name it with -o")
     if format == "parquet" and not out:
@@ -77,4 +75,4 @@ def _write(dataset: "Dataset", format: str, file: BinaryIO) -> None:
     elif format == "csv":
         output.write_lines(tables.csv_lines(dataset), file)
     else:
-        output.write_lines(getattr(lists, format)(dataset), file)
+        output.write_lines(lists.WRITERS[format](dataset), file)

@@ -14,6 +14,33 @@ if TYPE_CHECKING:
 F = TypeVar("F", bound=Callable[..., Any])
 
 
+class Sectioned(click.Command):
+    """Its help gives the command's own options first, and the shared ones under headings."""
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        sections: dict[str, list[tuple[str, str]]] = {"Options": []}
+        for option in self.get_params(ctx):
+            if record := option.get_help_record(ctx):
+                sections.setdefault(getattr(option, "section", "Options"), []).append(record)
+        for title, records in sections.items():
+            with formatter.section(title):
+                formatter.write_dl(records)
+
+
+def command(name: str, short_help: str | None = None) -> Callable[[F], click.Command]:
+    return click.command(name, Sectioned, short_help=short_help)
+
+
+def section(title: str, *decorators: Callable[[Any], Any]) -> Callable[[F], F]:
+    def decorate(function: Any) -> Any:
+        function = together(*decorators)(function)
+        for option in function.__click_params__[-len(decorators) :]:
+            option.section = title
+        return function
+
+    return decorate
+
+
 def together(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
     def decorate(function: F) -> F:
         for decorator in reversed(decorators):
@@ -43,6 +70,28 @@ def number(*names: str, help: str, least: int = 1, default: int | None = None) -
         show_default=shown,
         help=help,
     )
+
+
+def path(*names: str, help: str, metavar: str = "FILE", **settings: Any) -> Callable[[F], F]:
+    """Its type is what lets a shell complete it."""
+    kind = click.Path(readable=False)
+    return click.option(
+        *names, type=kind, metavar=metavar, help=help, show_default=True, **settings
+    )
+
+
+def out(help: str = "Write here instead of to stdout.", **settings: Any) -> Callable[[F], F]:
+    return path("-o", "--out", help=help, **settings)
+
+
+def plot(what: str) -> Callable[[F], F]:
+    return path("--plot", help=f"Also draw {what}, as .png, .svg or .pdf.")
+
+
+def _kinds(ctx: click.Context, option: click.Parameter, typed: str) -> list[str]:
+    from shardtool.sources.detect import KINDS
+
+    return [kind for kind in KINDS if kind.startswith(typed)]
 
 
 def _connect(ctx: click.Context, option: click.Parameter, address: str | None) -> object:
@@ -81,13 +130,25 @@ time_axis = click.option(
     help="Of stored features.  [default: the axis that varies]",
 )
 skip_bad = flag("--skip-bad", help="Carry on past bad samples and damage, and report them.")
+seed = number("--seed", least=0, default=0, help="For whatever is random.")
+model = path(
+    "--model",
+    metavar="NAME_OR_FOLDER",
+    help="A Hugging Face CTC model.  [default: facebook/wav2vec2-base-960h]",
+)
+texts = path("--texts", "texts_file", help="New transcripts: a key and its text on each line.")
 trust_pickles = flag("--trust-pickles", help="Let pickles run code; only for data that you trust.")
 
-locating = together(
-    click.option("--from", "kind", metavar="KIND", help="What the source is, if not as it looks."),
+locating = section(
+    "Reading the source",
     click.option(
-        "--root", metavar="DIR", help="Where relative paths in a manifest or table start."
+        "--from",
+        "kind",
+        metavar="KIND",
+        shell_complete=_kinds,
+        help="What the source is, if not as it looks: pairs, shards, kaldi, table, ...",
     ),
+    path("--root", metavar="DIR", help="Where relative paths in a manifest or table start."),
     encoding,
     click.option("--audio-column", metavar="NAME", help="Of a table.  [default: by its name]"),
     click.option("--text-column", metavar="NAME", help="Of a table.  [default: by its name]"),
@@ -96,22 +157,25 @@ locating = together(
     flag("--allow-commands", help="Run the shell commands in a wav.scp; only if you trust it."),
 )
 
-choosing = together(
+choosing = section(
+    "Choosing samples",
     click.option(
         "--where",
         multiple=True,
         metavar="TEST",
-        help="Keep what passes, as 'duration<=8', 'speaker=a,b' or 'text~REGEX'; repeatable.",
+        help="Keep what passes, as 'duration<=8', 'split=train', 'speaker=a,b' or 'text~REGEX'; "
+        "repeatable.",
     ),
-    click.option("--keys", "keys_file", metavar="FILE", help="Keep the keys listed, one a line."),
-    click.option("--exclude", "exclude_file", metavar="FILE", help="Leave out the keys listed."),
+    path("--keys", "keys_file", help="Keep the keys listed, one a line."),
+    path("--exclude", "exclude_file", help="Leave out the keys listed."),
 )
 
-ordering = together(
+ordering = section(
+    "Order",
     flag("--sort", help="Shortest first; ties by key."),
     flag("--descending", help="Longest first."),
     flag("--shuffle", help="In an order that depends on the keys and the seed alone."),
-    number("--seed", least=0, default=0, help="For whatever is random."),
+    seed,
 )
 
 framing = together(
@@ -124,7 +188,7 @@ def limit(default: int | None = None) -> Callable[[F], F]:
     return number("--limit", least=0, default=default, help="At most so many samples; 0 is all.")
 
 
-reading = together(sources, locating, choosing, limit(), time_axis, skip_bad, jobs, quiet)
+reading = together(sources, choosing, locating, limit(), time_axis, skip_bad, jobs, quiet)
 """What every command that reads samples takes. `open_dataset` uses all of it but `quiet`."""
 
 
@@ -132,19 +196,21 @@ def open_dataset(
     sources: tuple[str, ...],
     keys_file: str | None = None,
     exclude_file: str | None = None,
+    texts_file: str | None = None,
     keys: tuple[str, ...] = (),
     **options: Any,
 ) -> "Dataset":
     from shardtool.dataset import Dataset
-    from shardtool.manifest.select import read_keys
+    from shardtool.manifest.keyed import read_keys, read_texts
 
-    lists = [keys_file, exclude_file]
+    lists = [keys_file, exclude_file, texts_file]
     sources = sources or ("-" if "-" not in lists and _stdin_has_data() else ".",)
     if [*sources, *lists].count("-") > 1:
         raise click.UsageError("standard input can stand for only one thing")
     kept = [*keys, *read_keys(keys_file)] if keys_file else keys or None
     excluded = read_keys(exclude_file) if exclude_file else ()
-    return Dataset(*sources, keys=kept, exclude=excluded, **options)
+    texts = read_texts(texts_file, options["encoding"]) if texts_file else None
+    return Dataset(*sources, keys=kept, exclude=excluded, texts=texts, **options)
 
 
 def _stdin_has_data() -> bool:

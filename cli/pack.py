@@ -10,29 +10,26 @@ if TYPE_CHECKING:
     from shardtool.packing.summary import PackSummary
 
 
-@click.command("pack")
-@click.option(
-    "-o",
-    "--out",
-    default="shards",
-    show_default=True,
-    metavar="DIR",
-    help="Or - for one tar on stdout.",
-)
+@options.command("pack")
+@options.out("Or - for one tar on stdout.", metavar="DIR", default="shards")
 @click.option(
     "--name", metavar="NAME", help="Begins each shard's name.  [default: shard, or the split]"
 )
 @number("--max-count", help="Samples a shard.  [default: 1000, unless another limit is given]")
 @click.option("--max-size", metavar="SIZE", help="Of each uncompressed tar, as 500MB or 2GiB.")
-@number("--shards", help="Exactly so many shards, even in count and duration.")
+@number("--shards", help="Exactly so many, shared among the splits; even in count and duration.")
 @flag("--gzip", help="Write .tar.gz shards that still allow random access.")
 @click.option("--gzip-fields", default="", metavar="A,B", help="Gzip these fields one by one.")
-@click.option("--fields", default="", metavar="A,B", help="Keep only these; `audio` is any audio.")
+@click.option(
+    "--fields", default="", metavar="A,B", help="Keep only these, as wav,txt; `audio` is any."
+)
 @click.option("--require", default="", metavar="A,B", help="A sample without these is a bad one.")
 @number("--rate", help="Resample to so many hertz.")
 @flag("--mono", help="Average the channels.")
 @click.option("--audio", type=click.Choice(["wav", "flac", "opus", "mp3"]), help="Convert to this.")
-@flag("--fbank", help="Add 80-bin Kaldi filter banks as the npy field.")
+@flag(
+    "--fbank", help="Add 80-bin Kaldi filter banks as npy; with --fields npy,txt, drop the audio."
+)
 @click.option(
     "--layout",
     type=click.Choice(["webdataset", "wenet", "nemo", "shar"]),
@@ -43,8 +40,9 @@ if TYPE_CHECKING:
 @click.option("--split", metavar="SHARES", help="Make splits, as train=98,dev=1,test=1.")
 @click.option("--split-by", metavar="NAME", help="Keep groups in one split, as by speaker.")
 @flag("--resplit", help="Discard the splits that the source has.")
-@flag("--append", help="Add shards to the set that is there.")
+@flag("--append", help="Add to the set that is there; repeat its --rate, --audio and --split.")
 @flag("--overwrite", help="Replace the set that is there, once the new one is complete.")
+@options.texts
 @options.ordering
 @options.reading
 @options.cluster
@@ -56,7 +54,7 @@ def command(out: str, quiet: bool, **given: Any) -> None:
     \b
     Example:
       shardtool pack corpus/ -o shards/ --max-size 500MB
-      shardtool pack corpus/ -o shards/ --rate 16000 --audio flac --split train=98,dev=2
+      shardtool pack corpus/ -o flac/ --rate 16000 --audio flac --split train=98,dev=2
     """
     from shardtool.packing.options import PackOptions
     from shardtool.packing.pack import pack

@@ -1,22 +1,12 @@
 from typing import Any
 
-import click
-
 from . import options, output
 
 
-@click.command("report", short_help="Write a web page to look at and listen to.")
-@click.option(
-    "-o",
-    "--out",
-    default="report.html",
-    show_default=True,
-    metavar="FILE",
-    type=click.Path(readable=False),
-    help="The page.",
-)
+@options.command("report", short_help="Write a web page to look at and listen to.")
+@options.out("The page.", default="report.html")
 @options.number("--samples", least=0, default=100, help="Chosen at random, beside the outliers.")
-@options.number("--seed", least=0, default=0, help="For that choice.")
+@options.seed
 @options.flag("--quick", help="Verify the structure only, and decode just the samples shown.")
 @options.trust_pickles
 @options.reading

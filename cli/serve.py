@@ -1,11 +1,10 @@
 import click
 
 from . import options, output
-from .transcribe import model
 
 
-@click.command("serve", short_help="Serve a recogniser over a websocket.")
-@model
+@options.command("serve", short_help="Serve a recogniser over a websocket.")
+@options.model
 @click.option(
     "--host",
     default="127.0.0.1",

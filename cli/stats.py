@@ -22,7 +22,7 @@ _NAMES: dict[str, Callable[[Any], str]] = {
 }
 
 
-@click.command("stats")
+@options.command("stats")
 @click.option(
     "--by",
     multiple=True,
@@ -30,12 +30,7 @@ _NAMES: dict[str, Callable[[Any], str]] = {
     help="Also tally by split, speaker, shard, folder or any metadata key; repeatable.",
 )
 @options.flag("--json", "as_json", help="Print one JSON object.")
-@click.option(
-    "--plot",
-    metavar="FILE",
-    type=click.Path(readable=False),
-    help="Also draw charts, as .png, .svg or .pdf.",
-)
+@options.plot("charts")
 @options.reading
 def command(
     by: tuple[str, ...], as_json: bool, plot: str | None, quiet: bool, **given: Any

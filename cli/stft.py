@@ -50,7 +50,7 @@ def command() -> None:
     """
 
 
-@command.command()
+@command.command(cls=options.Sectioned)
 @_settings
 @click.option(
     "--method",
@@ -65,12 +65,7 @@ def command() -> None:
 )
 @click.option("--tolerance", default=1e-5, show_default=True, help="With full scale at 1.")
 @click.option("--signal", type=click.Choice(["noise", "sweep"]), help="Check this, and no data.")
-@click.option(
-    "--plot",
-    metavar="FILE.png",
-    type=click.Path(readable=False),
-    help="Draw error against position.",
-)
+@options.plot("error against position")
 @options.as_json
 @options.reading
 @options.cluster
@@ -186,15 +181,8 @@ def _report(summary: "Summary", tolerance: float) -> Iterator[str]:
         yield f"{samples} within {tolerance:g}"
 
 
-@command.command()
-@click.option(
-    "-o",
-    "--out",
-    required=True,
-    metavar="DIR",
-    type=click.Path(readable=False),
-    help="Or a FILE.npz for the bases.",
-)
+@command.command(cls=options.Sectioned)
+@options.out("Or a FILE.npz for the bases.", metavar="DIR", required=True)
 @click.option(
     "--format",
     type=click.Choice(["onnx", "npz"]),

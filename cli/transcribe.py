@@ -11,25 +11,12 @@ if TYPE_CHECKING:
     from shardtool.asr.recogniser import Recogniser
     from shardtool.asr.transcribe import Totals
 
-model = click.option(
-    "--model",
-    metavar="NAME_OR_FOLDER",
-    type=click.Path(readable=False),
-    help="A Hugging Face CTC model.  [default: facebook/wav2vec2-base-960h]",
-)
-
 _SHOWN_CHARACTERS = 160
 
 
-@click.command("transcribe")
-@click.option(
-    "-o",
-    "--out",
-    metavar="FILE",
-    type=click.Path(readable=False),
-    help="Write here instead of to stdout.",
-)
-@model
+@options.command("transcribe")
+@options.out()
+@options.model
 @click.option("--server", metavar="URL", help="Ask a WeNet server, over -j connections.")
 @click.option("--nbest", type=click.IntRange(1, 10), default=1, help="List so many hypotheses.")
 @options.flag("--fill", help="Make the hypothesis the text of a sample that has none.")

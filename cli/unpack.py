@@ -5,15 +5,8 @@ import click
 from . import options, output
 
 
-@click.command("unpack")
-@click.option(
-    "-o",
-    "--out",
-    required=True,
-    metavar="DIR",
-    type=click.Path(readable=False),
-    help="Where the files go.",
-)
+@options.command("unpack")
+@options.out("Where the files go.", metavar="DIR", required=True)
 @click.option(
     "--layout",
     type=click.Choice(["plain", "audiofolder", "ctc"]),

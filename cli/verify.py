@@ -6,10 +6,8 @@ import click
 
 from . import options, output
 
-_WARNINGS_OF_A_KIND = 10
 
-
-@click.command("verify")
+@options.command("verify", "Find damage in tars, samples and fields.")
 @options.flag("--quick", help="Check the structure only, and decode nothing.")
 @options.flag("--strict", help="Fail on warnings too.")
 @click.option(
@@ -45,6 +43,7 @@ def command(
     import msgspec
 
     from shardtool.notes import counted
+    from shardtool.verify.finding import WARNINGS_OF_A_KIND
     from shardtool.verify.verification import Verification
 
     dataset = options.open_dataset(**given)
@@ -54,15 +53,15 @@ def command(
     warned = Counter[str]()
     with output.reading(dataset, quiet, "verifying"), output.failing_if_unread():
         for finding in checks:
-            kind = finding.cause.partition(":")[0]
+            kind = finding.kind
             warned[kind] += finding.severity == "warning"
             if as_json:
                 output.write_lines([msgspec.json.encode(finding)], sys.stdout.buffer)
-            elif finding.severity == "error" or warned[kind] <= _WARNINGS_OF_A_KIND:
+            elif finding.severity == "error" or warned[kind] <= WARNINGS_OF_A_KIND:
                 output.tell(str(finding))
     for kind, count in warned.items():
-        if count > _WARNINGS_OF_A_KIND and not as_json:
-            output.tell(f"warning: {kind}: {count - _WARNINGS_OF_A_KIND:,} more; --json lists all")
+        if count > WARNINGS_OF_A_KIND and not as_json:
+            output.tell(f"warning: {kind}: {count - WARNINGS_OF_A_KIND:,} more; --json lists all")
     if not quiet:
         output.report([], checks.blind_spots)
         found = [counted(checks.counts[kind], f"{kind}(s)") for kind in ("error", "warning")]

@@ -1,18 +1,10 @@
 from typing import Any
 
-import click
-
 from . import options, output
 
 
-@click.command("vocab", short_help="Write a symbol table for the transcripts.")
-@click.option(
-    "-o",
-    "--out",
-    metavar="FILE",
-    type=click.Path(readable=False),
-    help="Write here instead of to stdout.",
-)
+@options.command("vocab", short_help="Write a symbol table for the transcripts.")
+@options.out()
 @options.flag("--words", help="Split at white space, for words or phones, not into characters.")
 @options.number("--min-count", default=1, help="Leave rarer symbols to <unk>.")
 @options.reading

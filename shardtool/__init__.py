@@ -25,6 +25,9 @@ if TYPE_CHECKING:
     from .packing.pack import pack as pack
     from .packing.summary import PackSummary as PackSummary
     from .sample import Sample as Sample
+    from .survey.leaks import leaks as leaks
+    from .survey.report import report as report
+    from .survey.stats import stats as stats
     from .training.loader import Loader as Loader
     from .verify.verification import Verification as Verification
     from .workers.cluster import connect as connect
@@ -38,6 +41,9 @@ _HOMES = {
     "Dataset": "dataset",
     "Decoder": "decode",
     "Field": "field",
+    "leaks": "survey.leaks",
+    "report": "survey.report",
+    "stats": "survey.stats",
     "Loader": "training.loader",
     "Cmvn": "dsp.cmvn",
     "fbank": "dsp.fbank",

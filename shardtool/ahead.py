@@ -1,4 +1,4 @@
-"""Looks ahead in a stream, so that remote bytes are fetched many at a time before their turn."""
+"""Looks ahead in a stream, so that slow bytes are fetched many at a time before their turn."""
 
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
@@ -16,11 +16,11 @@ _RUN_BYTES = 20 * limits.MIB
 
 
 def ahead(items: Iterable[T], wants: Callable[[T], list[Wanted]]) -> Iterator[T]:
-    """The same items. If the first that has a path is on a disk, that is all that is done."""
+    """The same items. If the first that has a path is quick to read, that is all that is done."""
     items = iter(items)
     for item in items:
         path = _path_of(item)
-        if path is not None and storage.is_url(path):
+        if path is not None and storage.is_slow(path):
             items = _in_runs(chain([item], items), wants)
             break
         yield item

@@ -1,7 +1,7 @@
 """Any source as a stream of samples: the one way in for every command."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from itertools import chain, groupby, islice
 from operator import attrgetter
@@ -12,17 +12,17 @@ import msgspec
 from . import storage, workers
 from .ahead import ahead, all_bytes
 from .errors import DataError, MissingKeyError, ShardtoolError, UsageError
-from .frames import Framing
-from .manifest.order import Order, rank
+from .frames import KALDI, Framing
+from .ledger import Ledger
+from .manifest.order import Order, in_order, ranked
 from .manifest.select import Selection
 from .manifest.store import RowStore
-from .notes import Note, Notes
-from .parts import Job, Outcome, Part, cut, same, time_axes_of
-from .probe import KALDI
-from .sample import Sample, dump, load, to_row
-from .shards.scan import compressed_damage
+from .notes import Notes
+from .parts import Job, Outcome, Part, cut, same
+from .sample import Sample, load, shelved, to_row
 from .shards.shard import Shard
 from .sources import detect
+from .sources.axes import time_axes_of
 from .sources.settings import Found, Settings
 from .text import check_encoding
 from .workers import R
@@ -35,10 +35,9 @@ if TYPE_CHECKING:
 Source = str | os.PathLike[str]
 
 _AMBIGUOUS = -1
-_EVENTS = (DataError, Note)
 
 
-class Dataset:
+class Dataset(Ledger):
     """The samples of folders, shards, globs, brace patterns, manifests, or `-`.
 
     Iterate over it, take its `len`, or look a sample up by key. Nothing is read before that.
@@ -60,6 +59,7 @@ class Dataset:
         where: str | Iterable[str] = (),
         keys: Iterable[str] | None = None,
         exclude: Iterable[str] = (),
+        texts: Mapping[str, str] | None = None,
         limit: int | None = None,
         sort: bool = False,
         descending: bool = False,
@@ -80,7 +80,7 @@ class Dataset:
             raise UsageError("the time axis must be 0 or 1, and the limit at least 0")
         if encoding is not None:
             check_encoding(encoding)
-        self.sources = [os.fspath(source) for some in sources for source in _several(some)]
+        super().__init__([os.fspath(each) for some in sources for each in _several(some)], skip_bad)
         if not self.sources:
             raise UsageError("no source was given")
         self.settings = Settings(
@@ -93,14 +93,9 @@ class Dataset:
             drop_metadata=drop_metadata,
             allow_commands=allow_commands,
         )
-        self.skip_bad = skip_bad
         self.jobs = workers.job_count(jobs, executor)
         self.executor = executor
         self.seed = seed
-        self.notes = Notes()
-        """What the latest pass has to tell, such as which files it ignored."""
-        self.problems: list[DataError] = []
-        """What the latest pass skipped under `skip_bad`."""
         self.progress: Callable[[int], object] | None = None
         """Told how many more samples the workers have read."""
         self.time_axes: dict[str, int] = {}
@@ -112,6 +107,7 @@ class Dataset:
             framing=KALDI if framing == KALDI else framing,
             time_axis=time_axis,
             salvages=skip_bad,
+            texts=dict(texts or {}),
         )
         self._order: Order | None = (
             "shuffle" if shuffle else "descending" if descending else "sort" if sort else None
@@ -161,6 +157,7 @@ class Dataset:
         """Each sample as a dict of decoded fields, with the key under `__key__`."""
         from .decode import Decoder
 
+        workers.keep_heap()
         decoder = decoder or Decoder(encoding=self.settings.encoding)
         for sample in ahead(self, all_bytes):
             try:
@@ -171,9 +168,9 @@ class Dataset:
     def samples(self, *, probed: bool = True) -> Iterator[Sample]:
         """Lazily, in this process. Unless `probed`, they may lack their lengths and text."""
         if self._order is not None:
-            return map(load, self._ordered(_portable))
+            return map(load, self._ordered(shelved))
         job = msgspec.structs.replace(self._job, probes=probed, content=True, is_lazy=True)
-        return self._account(self._here(job), self._limit)
+        return self._account(job, self._here(job), self._limit)
 
     def map(
         self,
@@ -190,7 +187,7 @@ class Dataset:
         """
         job = msgspec.structs.replace(self._job, probes=probed, content=content, rescan=rescan)
         if self._order is None and self._limit is None:
-            return self._account(self._on_cores(job, function, self._parts(job)), None)
+            return self._account(job, self._on_cores(job, function, self._parts(job)), None)
         return self._map(job, function, self.samples(probed=False))
 
     def map_samples(
@@ -208,38 +205,25 @@ class Dataset:
         """Pass over a folder that is being written, given by its real path."""
         self.settings = msgspec.structs.replace(self.settings, avoid=folder)
 
-    def reject(self, problem: DataError) -> None:
-        """Raise, or under `skip_bad` carry on."""
-        if not self.skip_bad:
-            raise problem
-        self.problems.append(problem.with_traceback(None))
-
     def _map(
         self, job: Job, function: Callable[[Sample], R], chosen: Iterable[Sample]
     ) -> Iterator[R]:
-        job.selection = Selection((), None, ())
+        job.selection, job.texts = Selection((), None, ()), {}
         outcomes = self._on_cores(job, function, cut(chosen, {}, job, self._cores))
         return chain.from_iterable(map(self._results, outcomes))
 
     def _ordered(self, encode: Callable[[Sample], bytes]) -> Iterator[bytes]:
         assert self._order is not None
-        ranked = partial(_ranked, encode, self._order, self.seed)
-        rows, ranks, keys = RowStore(), list[float](), list[str]()
-        outcomes = self._on_cores(self._job, ranked, self._parts(self._job))
-        for value, key, row in self._account(outcomes, None):
-            ranks.append(value)
-            keys.append(key)
-            rows.append(row)
-        places = sorted(range(len(keys)), key=keys.__getitem__)
-        places.sort(key=ranks.__getitem__)
-        return map(rows.__getitem__, places[: self._limit])
+        encoded = partial(ranked, encode, self._order, self.seed)
+        outcomes = self._on_cores(self._job, encoded, self._parts(self._job))
+        return in_order(self._account(self._job, outcomes, None), self._limit)
 
     def _rows_by_key(self) -> tuple[RowStore, dict[str, int]]:
         if self._table is None:
             rows, places = RowStore(), dict[str, int]()
             for sample in self.samples():
                 places[sample.key] = _AMBIGUOUS if sample.key in places else len(rows)
-                rows.append(_portable(sample))
+                rows.append(shelved(sample))
             self._table = rows, places
         return self._table
 
@@ -258,7 +242,7 @@ class Dataset:
         return detect.read_source(source, self.settings)
 
     def _sources(self) -> Iterator[tuple[dict[str, int], Iterator[Found]]]:
-        self.notes, self.problems = Notes(), []
+        self.notes, self.problems, self.left_out = Notes(), [], 0
         storage.forget()
         axes = self.time_axes
         # A folder may have features of its own kind. Files in a row are as one glob.
@@ -296,51 +280,9 @@ class Dataset:
                 self.progress(outcome.met)
             yield outcome
 
-    def _results(self, outcome: Outcome[R]) -> Iterator[R]:
-        for output in outcome.outputs:
-            if not isinstance(output, _EVENTS):
-                yield output
-            elif isinstance(output, Note):
-                self.notes.add(output)
-            else:
-                self.reject(output)
-
-    def _account(self, outcomes: Iterable[Outcome[R]], limit: int | None) -> Iterator[R]:
-        """The results of a pass, and afterwards the checks that only a whole pass allows."""
-        selection, total, given = self._job.selection, Outcome[R](), 0
-        for outcome in outcomes:
-            for result in self._results(outcome):
-                yield result
-                given += 1
-                if given == limit:
-                    selection.check_names(total.names | outcome.names)
-                    self._finish_shard(result)
-                    return
-            total.met += outcome.met
-            total.names |= outcome.names
-            total.keys |= outcome.keys
-        if not total.met and selection.keys is None:
-            raise self._nothing()
-        selection.check_names(total.names)
-        for key in sorted((selection.keys or frozenset()) - total.keys):
-            self.notes.add(Note("key(s) asked for but not found", key))
-
-    def _finish_shard(self, last: object) -> None:
-        """Stopping early must not pass over the checksum of the samples that were given."""
-        field = last.main_field if isinstance(last, Sample) else None
-        if field is None or field.compression in (None, "zip") or field.flush is not None:
-            return
-        if field.path is not None and (damage := compressed_damage(field.path)):
-            self.reject(damage)
-
     def _not_one(self, key: str, is_missing: bool) -> ShardtoolError:
         error = MissingKeyError("no such key") if is_missing else DataError("the key is used twice")
         return error.at(path=", ".join(self.sources), key=key)
-
-    def _nothing(self) -> ShardtoolError:
-        reasons = [str(problem) for problem in self.problems[:1]] + list(self.notes)
-        cause = f"no samples found ({'; '.join(reasons)})" if reasons else "no samples found"
-        return DataError(cause, path=", ".join(self.sources))
 
 
 def opened(source: Source | Iterable[Source] | Dataset, options: dict[str, Any]) -> Dataset:
@@ -358,14 +300,3 @@ def _own_group(source: str) -> str | None:
 
 def _several(names: Any) -> Iterable[Any]:
     return [names] if isinstance(names, str | os.PathLike) else names
-
-
-def _portable(sample: Sample) -> bytes:
-    sample.forget_reads()
-    return dump(sample)
-
-
-def _ranked(
-    encode: Callable[[Sample], bytes], order: Order, seed: int, sample: Sample
-) -> tuple[float, str, bytes]:
-    return rank(sample, order, seed), sample.key, encode(sample)

@@ -39,7 +39,7 @@ class ShardtoolError(Exception):
         """The attributes that are known, ready for JSON even if a name is not UTF-8."""
         names = ("path", "line", "offset", "key", "field", "cause", "remedy")
         return {
-            name: value.encode(errors="backslashreplace").decode() if type(value) is str else value
+            name: encodable(value) if type(value) is str else value
             for name in names
             if (value := getattr(self, name)) is not None
         }
@@ -64,8 +64,17 @@ class MissingKeyError(ShardtoolError, KeyError):
     """A key or field that the source does not have."""
 
 
+class UntrustedError(DataError):
+    """Decoding it would run code; the data may well be sound."""
+
+
 class MissingExtraError(ShardtoolError):
     """An optional dependency is not installed; the data may well be sound."""
+
+
+def encodable(text: str) -> str:
+    """With the stand-ins for bytes that were not UTF-8 spelled out."""
+    return text.encode(errors="backslashreplace").decode()
 
 
 def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
@@ -77,3 +86,14 @@ def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
             f"{purpose} needs {module.partition('.')[0]}",
             remedy=f'run `pip install ".[{extra}]"` in the shardtool checkout',
         ) from error
+
+
+def whole_number(name: str, value: int, least: int, most: int) -> int:
+    """`value` as a plain int, or a message that gives its range."""
+    from numbers import Integral
+
+    if not isinstance(value, Integral) or not least <= value <= most:
+        raise UsageError(
+            f"{name} cannot be {value!r}", remedy=f"use a whole number from {least} to {most}"
+        )
+    return int(value)

@@ -19,7 +19,7 @@ LARGE_BYTES = 32 * limits.MIB
 
 NOT_FEATURES = -1
 
-_PEEK_BYTES = 4096
+_PEEK_BYTES = storage.START_BYTES
 _CHUNK_BYTES = limits.MIB
 _AHEAD_BYTES = 4 * limits.MIB
 _STALE = "the shard is damaged, or was rewritten after these rows were made"
@@ -78,7 +78,7 @@ class Field(msgspec.Struct, omit_defaults=True, gc=False):
         data = self.head
         if data is None or len(data) != self.size:
             if self.offset is None:
-                return self._read_file(limit, None)
+                return self._read_file(limit, limit)
             if (size := self.size or 0) > limit:
                 raise storage.too_large(size, limit)
             if data is None and self.xxh3 is None:
@@ -176,43 +176,43 @@ class Field(msgspec.Struct, omit_defaults=True, gc=False):
         """Inflating favours one read, but a segment seeks in a plain copy of its recording."""
         return self.compression is not None and (self.span is None or self.flush is not None)
 
-    def _read_output(self, command: str, limit: int, count: int | None) -> bytes:
-        from . import fetch
+    def _read_output(self, command: str, limit: int, whole: int) -> bytes:
+        from . import shell
 
         if self.span is None:
-            data = fetch.output(command)
+            data = shell.output(command)
             self.size = len(data)
             if self.size > limit:
                 raise storage.too_large(self.size, limit)
         else:
-            data, self.size, _ = storage.read_file(fetch.output_copy(command), limit, count)
+            data, self.size, _ = storage.read_file(shell.output_copy(command), limit, whole)
         self.version = int.from_bytes(os.urandom(7))  # The next run may print something else.
         return data
 
-    def _read_file(self, limit: int, count: int | None) -> bytes:
+    def _read_file(self, limit: int, whole: int) -> bytes:
         if self.path is None and self.command is not None:
-            return self._read_output(self.command, limit, count)
+            return self._read_output(self.command, limit, whole)
         if self.path is None:
             raise DataError(
                 "the row does not say where this field is, as rows from a piped tar cannot",
                 remedy="make the manifest from the shard's path, or pipe the tar itself",
             )
-        data, self.size, self.version = storage.read_file(self.path, limit, count)
+        data, self.size, self.version = storage.read_file(self.path, limit, whole)
         return data
 
     def _read_stored(self, offset: int, count: int) -> bytes:
         path = self.path or ""
         if self.path is None and self.command is not None:
-            from . import fetch
+            from . import shell
 
-            return storage.read_range(fetch.output_copy(self.command), offset, count, exact=True)
+            return storage.read_range(shell.output_copy(self.command), offset, count, exact=True)
         if self.compression == "zip":
-            from . import fetch
+            from . import unzip
 
             member = path, self.member or "", self.size or 0
             if count == self.size and self.span is None:
-                return fetch.unzipped(*member)
-            return storage.read_range(fetch.unzipped_copy(*member), offset, count, exact=True)
+                return unzip.unzipped(*member)
+            return storage.read_range(unzip.unzipped_copy(*member), offset, count, exact=True)
         offset += self.offset or 0
         if self.compression is not None:
             from .tar import access

@@ -31,3 +31,6 @@ class Framing(msgspec.Struct, frozen=True):
 @lru_cache(maxsize=64)
 def _sizes(framing: Framing, rate: int) -> tuple[int, int]:
     return int(rate * framing.length_ms / 1000) or 1, int(rate * framing.shift_ms / 1000) or 1
+
+
+KALDI = Framing()

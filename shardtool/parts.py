@@ -1,24 +1,23 @@
 """Cuts a stream of samples and shards into parts for workers, and works through one part."""
 
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from itertools import chain, islice
+from itertools import chain
 from typing import Any, Generic
 
 import msgspec
 
 from .ahead import ahead, all_bytes
 from .errors import DataError, ShardtoolError
-from .frames import Framing
+from .frames import KALDI, Framing
 from .manifest.select import Selection
 from .notes import Note
-from .probe import KALDI, find_time_axes, probe, probe_wants
-from .sample import Batch, Item, Sample, dump, load
+from .probe import probe, probe_wants
+from .sample import Batch, Item, Sample
 from .shards.shard import Shard
 from .sources.settings import Found
 from .storage import Wanted, guess_size
-from .workers import R, drain
+from .workers import R
 
 # Rough costs in seconds. They decide only how work is shared out, never its result.
 _PER_SAMPLE = 2e-5
@@ -31,8 +30,6 @@ _PER_BATCH = 0.02
 _PER_CLUSTER_BATCH = 0.1
 
 _USUAL_SHARD = 1 << 28
-_AXIS_SAMPLES = 64
-_MOST_AXIS_SAMPLES = 512
 
 
 class Part(msgspec.Struct):
@@ -61,7 +58,9 @@ class Outcome(msgspec.Struct, Generic[R]):
     names: set[str] = set()
     """The names in conditions that some sample had."""
     keys: set[str] = set()
-    """The keys asked for that were met."""
+    """The keys asked for, or given a text, that were met."""
+    left_out: int = 0
+    """Samples that failed a condition."""
 
 
 class Job(msgspec.Struct, kw_only=True):
@@ -76,6 +75,8 @@ class Job(msgspec.Struct, kw_only=True):
     """Whether the function reads the samples' bytes."""
     rescan: bool = False
     salvages: bool = False
+    texts: dict[str, str] = {}
+    """New transcripts, by key."""
     is_lazy: bool = False
     """Whether the samples are only handed on, so that their bytes may never be read."""
 
@@ -116,7 +117,7 @@ class Job(msgspec.Struct, kw_only=True):
         outcome: Outcome[R],
     ) -> Iterator[R | DataError | Note]:
         selection, encoding, framing = self.selection, self.encoding, self.framing
-        by_key, conditions = selection.by_key, selection.conditions
+        by_key, conditions, texts = selection.by_key, selection.conditions, self.texts
         probes = self.probes or bool(conditions)
         stamps = bool(time_axes) or self.time_axis is not None
         forgets = self.content and function is not same
@@ -126,6 +127,9 @@ class Job(msgspec.Struct, kw_only=True):
                     yield item
                 continue
             outcome.met += 1
+            if texts and item.key in texts:
+                item.set_text(texts[item.key])
+                outcome.keys.add(item.key)
             if by_key:
                 if selection.keys is not None and item.key in selection.keys:
                     outcome.keys.add(item.key)
@@ -138,6 +142,8 @@ class Job(msgspec.Struct, kw_only=True):
                     yield note
                 if not conditions or selection.holds(item, outcome.names):
                     yield function(item)
+                else:
+                    outcome.left_out += 1
             except DataError as error:
                 yield item.locate(error)
             except ShardtoolError as error:
@@ -156,28 +162,6 @@ class Job(msgspec.Struct, kw_only=True):
 
 def same(sample: Sample) -> Sample:
     return sample
-
-
-def time_axes_of(found: Iterator[Found]) -> tuple[dict[str, int], Iterator[Found]]:
-    """The time axes among a source's first samples, and the source from its start."""
-    read = deque[Found]()
-
-    def first_samples() -> Iterator[Sample]:
-        for item in found:
-            read.append(item)
-            if isinstance(item, Shard):
-                if item.entry is not None:
-                    return
-                yield from (sample for sample in item.items() if isinstance(sample, Sample))
-            elif isinstance(item, Sample):
-                yield load(dump(item)) if item.roles.arrays else item
-            elif len(read) > 100 * _MOST_AXIS_SAMPLES:
-                return
-
-    first = islice(first_samples(), _MOST_AXIS_SAMPLES)
-    fetched = ahead(first, lambda sample: probe_wants(sample) if sample.roles.arrays else [])
-    axes = find_time_axes(fetched, _AXIS_SAMPLES)
-    return axes, chain(drain(read), found)
 
 
 def cut(

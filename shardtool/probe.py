@@ -1,23 +1,17 @@
 """Fills in a sample's lengths, text and metadata, reading as little as exactness allows."""
 
-from collections.abc import Iterable
-from contextlib import suppress
-
 from . import gz, limits
 from .audio.probe import probe as probe_audio
 from .errors import DataError, ShardtoolError
 from .field import NOT_FEATURES, Field
-from .frames import Framing
+from .frames import KALDI, Framing
 from .notes import Note
 from .roles import roles_of
 from .sample import Sample
 from .storage import Wanted
 from .text import clean_transcript, decode_text, parse_json
 
-KALDI = Framing()
-
 _DECLARED_SLACK = 0.1  # Seconds.
-_LONGEST_HOP = 0.05  # Seconds. Clips that differ by less may have equally long features.
 
 
 def probe(sample: Sample, encoding: str | None = None, framing: Framing = KALDI) -> Note | None:
@@ -83,10 +77,12 @@ def read_meta(name: str, field: Field, encoding: str | None) -> dict[str, object
 
 
 def _text_of(name: str, field: Field, encoding: str | None) -> str:
+    return decode_text(text_bytes(name, field), encoding)
+
+
+def text_bytes(name: str, field: Field) -> bytes:
     data = field.stored(limits.TEXT_BYTES)
-    if name[-3:] == ".gz":
-        data = gz.expand(data, limits.TEXT_BYTES)
-    return decode_text(data, encoding)
+    return gz.expand(data, limits.TEXT_BYTES) if name[-3:] == ".gz" else data
 
 
 def plain(name: str, field: Field) -> Field:
@@ -125,34 +121,3 @@ def measure_array(name: str, field: Field) -> bool:
     if field.shape is None:
         field.time_axis = None
     return field.shape is not None
-
-
-def find_time_axes(samples: Iterable[Sample], enough: int) -> dict[str, int]:
-    """The time axis of each array field that the samples tell, or NOT_FEATURES.
-
-    The time axis is the one that varies. An array that keeps its shape while the audio's length
-    varies is something else, such as a speaker embedding. Past `enough` samples, more are taken
-    only while nothing has varied. They are used up.
-    """
-    shapes: dict[str, set[tuple[int, ...]]] = {}
-    durations: dict[str, list[float]] = {}
-    for count, sample in enumerate(samples, 1):
-        fields = sample.fields
-        if arrays := [name for name in sample.roles.arrays if fields[name].time_axis is None]:
-            sample.text, sample.meta = "", {}  # Of no interest, and perhaps in another encoding.
-            with suppress(ShardtoolError):  # It is reported when its turn comes.
-                probe(sample)
-        for name in arrays:
-            if (shape := fields[name].shape) is not None:
-                shapes.setdefault(name, set()).add(shape)
-                durations.setdefault(name, []).extend(filter(None, [sample.duration]))
-        if count >= enough and all(_axis(shapes[n], durations[n]) is not None for n in shapes):
-            break
-    axes = {name: _axis(shapes[name], durations[name]) for name in shapes}
-    return {name: axis for name, axis in axes.items() if axis is not None}
-
-
-def _axis(shapes: set[tuple[int, ...]], durations: list[float]) -> int | None:
-    if len(shapes) > 1:
-        return 1 if len({rows for rows, _ in shapes}) == 1 else 0
-    return NOT_FEATURES if durations and max(durations) - min(durations) > _LONGEST_HOP else None

@@ -186,6 +186,12 @@ def dump(sample: Sample) -> bytes:
     return _encode(sample)
 
 
+def shelved(sample: Sample) -> bytes:
+    """Like `dump`, for a sample that must wait: what can be read again is let go."""
+    sample.forget_reads()
+    return _encode(sample)
+
+
 def load(line: bytes) -> Sample:
     return _decode_row(line)
 

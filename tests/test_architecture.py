@@ -8,10 +8,10 @@ import pytest
 from tests.conftest import ROOT
 
 ORDER = """
-    version errors limits notes text frames gz folding storage workers fetch
+    version errors limits notes text frames gz folding storage workers shell unzip
     tar audio decode dsp
     roles field sample ahead probe
-    manifest shards sources parts dataset
+    manifest shards sources parts ledger dataset
     analysis manifest.formats packing loose verify training survey asr
 """.split()  # noqa: SIM905
 """The modules and packages of the library. Each may import only those before it."""

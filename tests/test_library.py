@@ -36,7 +36,7 @@ def test_iterate_count_look_up_and_decode(request, pairs, kind):
 
 
 def test_a_dataset_that_has_been_used_can_be_pickled(packed, monkeypatch):
-    monkeypatch.setattr("shardtool.manifest.store._MEMORY_BYTES", 2000)
+    monkeypatch.setattr("shardtool.manifest.store.RowStore.memory_bytes", 2000)
     dataset = shardtool.open(packed, where="duration<3")
     expected = dataset["utt07"].read()
     copy = pickle.loads(pickle.dumps(dataset))

@@ -155,10 +155,11 @@ def test_four_balanced_shards():
 
 def test_correcting_transcripts():
     files = pack_shards(speech())
-    [fixes] = fenced(recipe("Correcting"), "json")
-    write_files(".", {"fixes.json": fixes})
+    [fixes] = fenced(recipe("Correcting"), "text")
+    write_files(".", {"fixes.txt": fixes})
     follow("Correcting")
-    corrected = {f"{key}.txt": text.encode() for key, text in json.loads(fixes).items()}
+    lines = (line.split(" ", 1) for line in fixes.splitlines())
+    corrected = {f"{key}.txt": text.encode() for key, text in lines}
     assert len(corrected) == 3 and members("fixed") == files | corrected
     assert members("shards") == files
 

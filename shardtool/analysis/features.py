@@ -11,11 +11,10 @@ from ..audio.convert import check_rate
 from ..decode.npy import array_header
 from ..dsp.fbank import MAX_BINS, fbank_blocks
 from ..dsp.framing import BLOCK_SAMPLES
-from ..dsp.settings import whole_number
-from ..errors import DataError, ShardtoolError
+from ..errors import DataError, ShardtoolError, whole_number
 from ..field import Field
-from ..frames import Framing
-from ..probe import KALDI, plain
+from ..frames import KALDI, Framing
+from ..probe import plain
 from ..sample import Sample
 from .waves import mono_blocks
 

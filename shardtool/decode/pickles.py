@@ -19,7 +19,7 @@ from operator import length_hint
 from typing import Any
 
 from .. import limits
-from ..errors import DataError
+from ..errors import DataError, UntrustedError
 from .formats import require_end
 from .npy import array_from, check_shape
 from .walk import walk
@@ -49,8 +49,8 @@ def load_pickle(data: bytes, trust: bool) -> Any:
     return value
 
 
-def needs_trust(what: str) -> DataError:
-    return DataError(
+def needs_trust(what: str) -> UntrustedError:
+    return UntrustedError(
         f"the pickle holds {what}, which is not plain data",
         remedy="if you trust it to run code, pass --trust-pickles (in Python, trust_pickles=True)",
     )

@@ -6,7 +6,7 @@ from itertools import islice
 from typing import Any
 
 from .. import limits
-from ..errors import DataError
+from ..errors import DataError, encodable
 from .walk import SEQUENCES, walk
 
 _ROOM = 100_000
@@ -174,4 +174,4 @@ def _number(value: float) -> float | str:
 
 def _encodable(text: str) -> str:
     """A pickle can hold half a surrogate pair, which UTF-8 cannot."""
-    return text.encode(errors="backslashreplace").decode()
+    return encodable(text)

@@ -7,16 +7,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import workers
-from ..errors import DataError, UsageError
-from ..frames import Framing
+from ..errors import DataError, UsageError, whole_number
+from ..frames import KALDI, Framing
 from .framing import BLOCK_SAMPLES, Doubles, Floats, as_wave, by_rows, frames, not_finite, segments
-from .settings import whole_number
 from .transform import scaled_rfft
 from .windows import povey
 
 MAX_BINS = 1024
 
-_KALDI_FRAMING = Framing()
 _INT16_SCALE = 32768
 _LEAK = np.float32(1 - 0.97)
 """The share of a constant that pre-emphasis lets through."""
@@ -27,9 +25,7 @@ _LARGEST_PRODUCT = 1 << 18
 """Multiplications. For more, OpenBLAS wakes threads, whose spinning starves other processes."""
 
 
-def fbank(
-    wave: ArrayLike, rate: int, *, bins: int = 80, framing: Framing = _KALDI_FRAMING
-) -> Floats:
+def fbank(wave: ArrayLike, rate: int, *, bins: int = 80, framing: Framing = KALDI) -> Floats:
     """Mono floats in [-1, 1] to float32 (frames, bins), on the scale of 16-bit samples.
 
     There are `framing.count(len(wave), rate)` frames: none for a clip shorter than a window.
@@ -40,7 +36,7 @@ def fbank(
 
 
 def fbank_blocks(
-    blocks: Iterable[ArrayLike], rate: int, *, bins: int = 80, framing: Framing = _KALDI_FRAMING
+    blocks: Iterable[ArrayLike], rate: int, *, bins: int = 80, framing: Framing = KALDI
 ) -> Iterator[Floats]:
     """`fbank` of a clip given as consecutive blocks, a few frames at a time, in bounded memory."""
     bins = whole_number("the number of mel bins", bins, 1, MAX_BINS)

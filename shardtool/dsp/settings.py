@@ -1,9 +1,8 @@
 """The settings of a short-time Fourier transform. Importing them does not load numpy."""
 
 from dataclasses import dataclass
-from numbers import Integral
 
-from ..errors import UsageError
+from ..errors import UsageError, whole_number
 
 WINDOWS = ("hann", "hamming", "blackman", "blackmanharris", "bartlett", "rectangular")
 
@@ -88,12 +87,3 @@ class StftSettings:
     def longest(self, count: int) -> int:
         """The greatest length that has `count` frames, and so the most samples past the last."""
         return self.shortest(count + 1) - 1
-
-
-def whole_number(name: str, value: int, least: int, most: int) -> int:
-    """`value` as a plain int, or a message that gives its range."""
-    if not isinstance(value, Integral) or not least <= value <= most:
-        raise UsageError(
-            f"{name} cannot be {value!r}", remedy=f"use a whole number from {least} to {most}"
-        )
-    return int(value)

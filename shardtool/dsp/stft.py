@@ -5,10 +5,10 @@ import sys
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..errors import UsageError
+from ..errors import UsageError, whole_number
 from .framing import Floats, Spectra, as_wave
 from .judge import require_invertible
-from .settings import StftSettings, whole_number
+from .settings import StftSettings
 from .transform import transform
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import msgspec
 
+from .. import storage
 from ..dataset import Dataset
 from ..errors import DataError, ShardtoolError
 from ..manifest.formats import columns
@@ -17,13 +18,13 @@ from ..manifest.store import RowStore
 from ..sample import Sample
 from ..sources.loader_names import SPLIT_WORD, file_stem, meta_column, split_folder
 from ..sources.splits import split_of
-from .files import field_file, new_file, write_together
+from .files import Output, field_file
 from .held import Held
 
 _DATE = re.compile(r"\d{4}-\d\d-\d\d([ T][\d:.+Z-]+)?")
 
 
-def write(dataset: Dataset, folder: str) -> int:
+def write(dataset: Dataset, output: Output) -> int:
     samples, table = Held(dataset, _require_audio), _Table()
     splits = set()
     for sample in samples:
@@ -34,11 +35,11 @@ def write(dataset: Dataset, folder: str) -> int:
     if needs_types:
         columns.require_parquet()
     rows: defaultdict[str, RowStore] = defaultdict(RowStore)
-    for split, row in samples.map(partial(_write_sample, folder, table)):
+    for split, row in samples.map(partial(_write_sample, output, table)):
         rows[split].append(row)
     for split, stored in rows.items():
         name = f"{split}/metadata.{'parquet' if needs_types else 'jsonl'}"
-        with new_file(folder, name) as file:
+        with storage.publish(output.path_of(name)) as file:
             if needs_types:
                 cells = (list(msgspec.json.decode(row).values()) for row in stored)
                 columns.write_parquet(file, table.types, cells)
@@ -100,7 +101,7 @@ def _check_splits(splits: Iterable[str]) -> None:
             )
 
 
-def _write_sample(folder: str, table: _Table, sample: Sample) -> tuple[str, bytes]:
+def _write_sample(output: Output, table: _Table, sample: Sample) -> tuple[str, bytes]:
     split, stem, roles = (
         split_folder(sample.split),
         file_stem(sample.key, sample.split),
@@ -110,6 +111,6 @@ def _write_sample(folder: str, table: _Table, sample: Sample) -> tuple[str, byte
     tabled = (roles.audio[0], roles.text, None if sample.meta is None else roles.meta)
     others = (field_file(sample, name) for name in sample.fields if name not in tabled)
     files = ((f"{split}/{stem}.{name}", chunks) for name, chunks in chain([audio], others))
-    write_together(folder, files)
+    output.write_together(files)
     cells = [f"{stem}.{audio[0]}", *table.cells(sample)]
     return split, msgspec.json.encode(dict(zip(table.types, cells, strict=True)))

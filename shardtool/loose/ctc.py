@@ -16,7 +16,7 @@ from ..errors import DataError
 from ..manifest.frames import pickled
 from ..notes import Note
 from ..sample import Sample
-from .files import File, field_file, write_together
+from .files import File, Output, field_file
 from .held import Held
 
 CHARACTER = "character"
@@ -26,11 +26,11 @@ LABEL_TYPES = ("phone39", "phone48", "phone61", CHARACTER, "character_capital_di
 _FEATURES = Features()
 
 
-def write(dataset: Dataset, folder: str) -> int:
+def write(dataset: Dataset, output: Output) -> int:
     samples = Held(dataset, _FEATURES.kind)
     alphabet = _survey(samples, dataset)
     frames: defaultdict[str, dict[str, int]] = defaultdict(dict)
-    for split, name, count in samples.map(partial(_write_sample, folder, alphabet)):
+    for split, name, count in samples.map(partial(_write_sample, output, alphabet)):
         frames[split][name] = count
     files: list[File] = [
         (f"inputs/{split}/frame_num.pickle", [pickled(counts)]) for split, counts in frames.items()
@@ -38,7 +38,7 @@ def write(dataset: Dataset, folder: str) -> int:
     if alphabet:
         lines = (f"{letter.replace(' ', '<space>')} {id}\n" for letter, id in alphabet.items())
         files.append((f"labels/{CHARACTER}.txt", map(str.encode, lines)))
-    write_together(folder, files)
+    output.write_together(files)
     return sum(map(len, frames.values()))
 
 
@@ -85,7 +85,7 @@ def _label_fields(sample: Sample) -> dict[str, str]:
     return {kind: name for kind, name in names.items() if kind in LABEL_TYPES}
 
 
-def _write_sample(folder: str, alphabet: dict[str, int], sample: Sample) -> tuple[str, str, int]:
+def _write_sample(output: Output, alphabet: dict[str, int], sample: Sample) -> tuple[str, str, int]:
     split, name = _place(sample)
     blocks = list(_FEATURES.blocks(sample))
     if not blocks:
@@ -102,7 +102,7 @@ def _write_sample(folder: str, alphabet: dict[str, int], sample: Sample) -> tupl
             labels = np.array(text) if split == "test" else ids
             yield f"labels/{split}/{CHARACTER}/{name}.npy", [_npy(labels)]
 
-    write_together(folder, files())
+    output.write_together(files())
     return split, name, len(inputs)
 
 

@@ -2,8 +2,6 @@
 
 import os
 from collections.abc import Iterable
-from contextlib import AbstractContextManager
-from typing import BinaryIO
 
 from .. import storage
 from ..audio.convert import Conversion, convert
@@ -31,33 +29,45 @@ def field_file(sample: Sample, name: str, *, expand: bool = False) -> File:
     return inner.removesuffix(extension(name)) + cut[0], [cut[1]]
 
 
-def write_together(folder: str, files: Iterable[File]) -> None:
-    """All of the files below the real path `folder`, or none."""
-    written: list[str] = []
-    try:
-        for name, chunks in files:
-            with new_file(folder, name) as file:
-                file.writelines(chunks)
-            written.append(_path(folder, name))
-    except BaseException:
-        for path in written:
-            storage.remove(path)
-        raise
+class Output:
+    """A folder, by its real path, for the length of one run."""
 
+    def __init__(self, folder: str) -> None:
+        self.folder = folder
+        self._made: set[str] = set()
 
-def new_file(folder: str, name: str) -> AbstractContextManager[BinaryIO]:
-    """A file that gets its name only when it is complete, and only if the name is free."""
-    path = _path(folder, name)
-    remedy = "unpack into an empty folder, and see that no key is used twice"
-    return storage.publish_new(path, DataError("the file exists already", path=path, remedy=remedy))
+    def write_together(self, files: Iterable[File]) -> None:
+        """All of the files, or none. Each gets its name only once it is complete."""
+        written: list[str] = []
+        try:
+            for name, chunks in files:
+                if not storage.write_new(path := self.path_of(name), chunks):
+                    remedy = "unpack into an empty folder, and see that no key is used twice"
+                    raise DataError("the file exists already", path=path, remedy=remedy)
+                written.append(path)
+        except BaseException:
+            for path in written:
+                storage.remove(path)
+            raise
 
+    def path_of(self, name: str) -> str:
+        """Its folder is made too."""
+        if name[0] in "./" or "/." in name or "//" in name or "\0" in name:
+            parts = [part for part in name.split("/") if part not in ("", ".")]
+            if ".." in parts or "\0" in name:
+                raise DataError("the key leads out of the output folder")
+            name = "/".join(parts)
+        path = f"{self.folder}/{name}"
+        self._make(path.rpartition("/")[0])
+        return path
 
-def _path(folder: str, name: str) -> str:
-    *parents, last = parts = [part for part in name.split("/") if part not in ("", ".")]
-    if ".." in parts or "\0" in name:
-        raise DataError("the key leads out of the output folder")
-    parent = os.path.join(folder, *parents)
-    # An existing link could lead anywhere.
-    if parents and not f"{storage.real(parent)}/".startswith(os.path.join(folder, "")):
-        raise DataError("a link leads out of the output folder", path=parent)
-    return os.path.join(parent, last)
+    def _make(self, folder: str) -> None:
+        if folder in self._made:
+            return
+        if folder != self.folder:
+            self._make(folder.rpartition("/")[0])
+            # A link that is there already could lead anywhere.
+            if os.path.islink(folder) and not storage.lies_in(storage.real(folder), self.folder):
+                raise DataError("a link leads out of the output folder", path=folder)
+        storage.make_folder(folder)
+        self._made.add(folder)

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from ..dataset import Dataset
 from ..manifest.store import RowStore
-from ..sample import Sample, dump, load
+from ..sample import Sample, load, shelved
 
 R = TypeVar("R")
 
@@ -32,5 +32,4 @@ class Held:
 
 def _checked(check: Callable[[Sample], object], sample: Sample) -> bytes:
     check(sample)
-    sample.forget_reads()
-    return dump(sample)
+    return shelved(sample)

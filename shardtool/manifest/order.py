@@ -1,17 +1,37 @@
 """Sorting and shuffling."""
 
+from collections.abc import Callable, Iterable, Iterator
 from typing import Literal
 
 from xxhash import xxh3_64_intdigest
 
 from ..sample import Sample
+from .store import RowStore
 
 Order = Literal["sort", "descending", "shuffle"]
+Ranked = tuple[float, str, bytes]
+"""A rank, a key and a row."""
 
 _SECONDS_PER_FRAME = 0.01  # Matters only where samples with and without audio are mixed.
 
 
-def rank(sample: Sample, order: Order, seed: int) -> float:
+def ranked(encode: Callable[[Sample], bytes], order: Order, seed: int, sample: Sample) -> Ranked:
+    return _rank(sample, order, seed), sample.key, encode(sample)
+
+
+def in_order(items: Iterable[Ranked], limit: int | None) -> Iterator[bytes]:
+    """The rows. Only their ranks and keys stay in memory."""
+    rows, ranks, keys = RowStore(), list[float](), list[str]()
+    for value, key, row in items:
+        ranks.append(value)
+        keys.append(key)
+        rows.append(row)
+    places = sorted(range(len(keys)), key=keys.__getitem__)
+    places.sort(key=ranks.__getitem__)
+    return map(rows.__getitem__, places[:limit])
+
+
+def _rank(sample: Sample, order: Order, seed: int) -> float:
     """Samples are ordered by this, and then by key."""
     if order == "shuffle":
         return chance("shuffle", seed, sample.key)

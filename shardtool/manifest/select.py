@@ -2,15 +2,12 @@
 
 import operator
 import re
-import sys
 from collections.abc import Iterable
-from contextlib import nullcontext
 from typing import Any
 
-from .. import storage
 from ..errors import UsageError
 from ..sample import Sample
-from ..text import read_lines
+from .speaker import speaker_in
 
 NUMBERS = ("duration", "num_samples", "sample_rate", "channels", "num_frames")
 COLUMNS = ("key", *NUMBERS, "text", "split")
@@ -22,6 +19,8 @@ def column(sample: Sample, name: str) -> Any:
     """A row's key or else a metadata key, with dots to go deeper; None where it is absent."""
     if name in COLUMNS:
         return getattr(sample, name)
+    if name == "speaker":
+        return speaker_in(sample.meta)
     value: Any = sample.meta
     name = name.removeprefix("meta.")
     if value is not None and name in value:
@@ -107,9 +106,3 @@ class Selection:
                     f"unknown name {condition.name!r} in a condition: no sample has it",
                     remedy=f"use a key of the metadata, or one of {', '.join(COLUMNS)}",
                 )
-
-
-def read_keys(path: str) -> list[str]:
-    """The keys in a file, or on standard input for `-`: one a line."""
-    with nullcontext(sys.stdin.buffer) if path == "-" else storage.open_file(path) as file:
-        return [line.strip() for _, line in read_lines(file.read, path)]

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 
 from .. import limits, storage
 
-_MEMORY_BYTES = 32 * limits.MIB
-
 
 class RowStore:
+    memory_bytes = 32 * limits.MIB
+
     def __init__(self) -> None:
         self._recent: list[bytes] = []
         self._recent_bytes = 0
@@ -20,8 +20,8 @@ class RowStore:
     def append(self, row: bytes) -> None:
         self._recent.append(row)
         self._recent_bytes += len(row)
-        if self._recent_bytes > _MEMORY_BYTES:
-            self._spill()
+        if self._recent_bytes > self.memory_bytes:
+            self.spill()
 
     def __len__(self) -> int:
         return len(self._ends) - 1 + len(self._recent)
@@ -37,13 +37,14 @@ class RowStore:
 
     def __reduce__(self) -> tuple[object, ...]:
         """A copy gets the rows one by one, through `append`, and a file of its own."""
-        return RowStore, (), None, iter(self)
+        return type(self), (), None, iter(self)
 
     def __del__(self) -> None:
         if self._descriptor is not None:
             os.close(self._descriptor)
 
-    def _spill(self) -> None:
+    def spill(self) -> None:
+        """Move the recent rows to the file."""
         if self._descriptor is None:
             path = storage.Scratch.file()
             self._descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)

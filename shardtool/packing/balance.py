@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterable, Iterator
 from ..errors import DataError
 from ..manifest.order import seconds
 from ..manifest.store import RowStore
-from ..sample import Sample, dump, load
+from ..notes import counted
+from ..sample import Sample, load, shelved
 from .plan import Draft
 from .shard import Task
 
@@ -26,11 +27,11 @@ def by_number(
     for sample in samples:
         splits.setdefault(sample.split, []).append(len(rows))
         lengths.append(seconds(sample))
-        sample.forget_reads()
-        rows.append(dump(sample))
+        rows.append(shelved(sample))
     count = count or -(-len(rows) // max_count)
     if rows and not len(splits) <= count <= len(rows):
-        cause = f"{len(rows)} samples in {len(splits)} split(s) cannot fill exactly {count} shards"
+        cause = f"{len(rows)} samples in {counted(len(splits), 'split(s)')} cannot fill "
+        cause += f"exactly {counted(count, 'shard(s)')}"
         raise DataError(cause, remedy="change --shards")
     shares = _apportion(count, [len(places) for places in splits.values()]) if rows else []
     for (split, places), share in zip(splits.items(), shares, strict=True):

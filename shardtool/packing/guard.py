@@ -15,7 +15,7 @@ from ..shards import index
 def check_sources(sources: list[str], folder: str, overwrites: bool) -> None:
     """All paths are real ones, but for `-`."""
     for source in sources if overwrites else ():
-        if _is_stdin_in(folder) if source == "-" else _lies_in(source, folder):
+        if _is_stdin_in(folder) if source == "-" else storage.lies_in(source, folder):
             raise _refusal(folder)
     if folder in sources and not index.is_set(folder):
         raise UsageError("the output is the source itself", path=folder, remedy="change -o")
@@ -29,7 +29,7 @@ def guarded(samples: Iterator[Sample], folder: str, overwrites: bool) -> Iterato
 
     @cache
     def is_inside(path: str) -> bool:
-        return _lies_in(storage.real(path), folder)
+        return storage.lies_in(storage.real(path), folder)
 
     def checked(sample: Sample) -> Sample:
         for field in sample.fields.values():
@@ -47,10 +47,6 @@ def _is_stdin_in(folder: str) -> bool:
         status = os.fstat(sys.stdin.fileno())
         return any(e.is_file() and os.path.samestat(status, e.stat()) for e in entries)
     return False
-
-
-def _lies_in(path: str, folder: str) -> bool:
-    return os.path.join(path, "").startswith(os.path.join(folder, ""))
 
 
 def _refusal(folder: str) -> DataError:

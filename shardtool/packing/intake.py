@@ -11,7 +11,7 @@ from . import metadata, splits
 from .layouts import LAYOUTS
 from .options import PackOptions
 from .plan import is_name
-from .recipe import Recipe, is_named
+from .recipe import AUDIO, Recipe, is_named
 
 Reject = Callable[[DataError], None]
 
@@ -30,7 +30,9 @@ def intake(
         by, seed = options.split_by, dataset.seed
         samples = splits.assign(samples, shares, by, seed, options.resplit, dataset.reject)
     if options.fields:
-        samples = _keep_only(samples, list(options.fields), options.audio, dataset.reject)
+        wanted = [name for name in options.fields if not (options.fbank and name == "npy")]
+        wanted += [AUDIO] * options.drops_audio
+        samples = _keep_only(samples, wanted, options.audio, dataset.reject)
     if options.fbank:
         samples = map(partial(_without_npy, note), samples)
     if (layout := LAYOUTS[options.layout]).is_trainers:

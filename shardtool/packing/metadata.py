@@ -16,7 +16,7 @@ from ..errors import DataError
 from ..manifest.store import RowStore
 from ..notes import Note
 from ..probe import read_meta
-from ..sample import Sample, dump, load
+from ..sample import Sample, load, shelved
 from ..storage import Wanted
 
 _NUMBERS = {int, float}
@@ -43,8 +43,7 @@ def uniform(
         _add_meta(sample, encoding)
         schema.add(sample.meta)
         if waits:
-            sample.forget_reads()
-            rows.append(dump(sample))
+            rows.append(shelved(sample))
         else:
             yield sample
     if not (waits or schema.is_uniform()):

@@ -7,10 +7,11 @@ import msgspec
 
 from ..audio.convert import Conversion, Format
 from ..errors import UsageError
+from ..roles import roles_of
 from .destination import Mode
 from .layouts import LAYOUTS
 from .plan import is_name, parse_size
-from .recipe import Recipe
+from .recipe import AUDIO, Recipe
 from .splits import parse_shares
 
 Names = str | Iterable[str]
@@ -85,12 +86,19 @@ class PackOptions(msgspec.Struct, kw_only=True):
         """Whether the number of shards is settled first, which needs every sample's length."""
         return self.shards is not None or (LAYOUTS[self.layout].is_even and not self.max_size)
 
+    @property
+    def drops_audio(self) -> bool:
+        """Whether the audio is read only for its filter banks."""
+        names = tuple(self.fields)
+        return self.fbank and bool(names) and not (AUDIO in names or roles_of(names).audio)
+
     def recipe(self, encoding: str | None) -> Recipe:
         conversion = Conversion(self.rate, self.mono, self.audio)
         return Recipe(
             encoding=encoding,
             conversion=None if conversion == Conversion() else conversion,
             fbank=self.fbank,
+            drops_audio=self.drops_audio,
             layout=self.layout,
             require=(*self.require, *LAYOUTS[self.layout].required),
             gzip_fields=tuple(self.gzip_fields),

@@ -12,8 +12,8 @@ from .. import storage, workers
 from ..dataset import Dataset, Source, opened
 from ..errors import DataError, ShardtoolError, UsageError
 from ..manifest.store import RowStore
-from ..notes import Note
-from ..sample import Sample, dump, load
+from ..notes import Note, counted
+from ..sample import Sample, load, shelved
 from ..shards import index
 from ..shards.index import ShardEntry
 from ..tar.writer import Writer
@@ -104,9 +104,10 @@ class _Run:
                 stack.enter_context(claim(folder, self._layout.index_folder))
                 destinations.append(Destination(folder, options.mode, origin))
                 stack.enter_context(destinations[-1].writing())
-            if options.append and destinations[0].listed:
-                self._continue(Dataset(real, jobs=dataset.jobs, executor=dataset.executor), taken)
-            written = [self._write(sets[place.folder], place) for place in destinations]
+            if options.append:
+                written = [self._append(sets[destinations[0].folder], destinations[0], taken)]
+            else:
+                written = [self._write(sets[place.folder], place) for place in destinations]
             rejected = [problem.as_dict() for problem in dataset.problems]
             for destination, receipts in zip(destinations, written, strict=True):
                 if not destination.compares:
@@ -125,12 +126,22 @@ class _Run:
         summary.rejected_list = index.side_path(shown, index.REJECTED) if rejected else None
         return summary
 
-    def _continue(self, old: Dataset, taken: dict[str, str]) -> None:
-        """Take up the keys of the set that is appended to, and the time axes of its arrays."""
-        taken.update(dict.fromkeys(old.map(_key, content=False), f"the set in {old.sources[0]}"))
-        for name, field in next(iter(old)).fields.items():
-            if field.time_axis is not None:
-                self._dataset.time_axes[name.removesuffix(".gz")] = field.time_axis
+    def _append(
+        self, samples: Iterator[Sample], to: Destination, taken: dict[str, str]
+    ) -> list[Receipt]:
+        if not to.listed:
+            receipts = self._write(samples, to)
+            self._note(Note(f"there was no set in {to.folder} to append to, so this one is new"))
+            return receipts
+        from .appending import Precedent
+
+        old = Precedent(to.folder, to.listed, self._dataset)
+        taken |= old.keys()
+        self._dataset.time_axes |= old.time_axes()
+        receipts = self._write(old.admitted(samples), to)
+        for note in old.differences(to.rows(receipts[0].entry)[0]):
+            self._note(note)
+        return receipts
 
     def _read(self) -> Iterator[Sample]:
         options = self._options
@@ -142,8 +153,7 @@ class _Run:
             return {folder: samples}
         stores: dict[str | None, RowStore] = {}
         for sample in samples:
-            sample.forget_reads()
-            stores.setdefault(sample.split, RowStore()).append(dump(sample))
+            stores.setdefault(sample.split, RowStore()).append(shelved(sample))
         if not stores:
             raise self._nothing()
         if list(stores) == [None]:
@@ -189,10 +199,8 @@ class _Run:
         for split in self._options.shares:
             if split not in {entry.split for entry in entries}:
                 self._note(Note(f"the split {split} came out empty"))
+        if left_out := self._dataset.left_out:
+            summary.notes.append(counted(left_out, "sample(s) left out by --where"))
         summary.rejected = list(self._dataset.problems)
         summary.notes += self._dataset.notes
         return summary
-
-
-def _key(sample: Sample) -> str:
-    return sample.key

@@ -21,13 +21,12 @@ from .layouts import LAYOUTS
 AUDIO = "audio"
 """In a list of fields, stands for the audio in whatever format."""
 
-FBANK_BINS = 80
-
 
 class Recipe(msgspec.Struct, frozen=True, kw_only=True):
     encoding: str | None = None
     conversion: Conversion | None = None
     fbank: bool = False
+    drops_audio: bool = False
     layout: str = "webdataset"
     require: tuple[str, ...] = ()
     gzip_fields: tuple[str, ...] = ()
@@ -64,7 +63,7 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True):
                 _convert(sample, conversion or Conversion())
                 break
         if self.fbank:
-            _add_fbank(sample)
+            _add_fbank(sample, self.drops_audio)
         for wanted in self.require:
             if not any(is_named(name, wanted) for name in fields):
                 raise DataError(f"the required field {wanted} is missing")
@@ -127,14 +126,16 @@ def _convert(sample: Sample, conversion: Conversion) -> None:
     probe(sample)
 
 
-def _add_fbank(sample: Sample) -> None:
+def _add_fbank(sample: Sample, drops_audio: bool) -> None:
     """Of the audio as it is stored, so that the two agree whatever was converted."""
     import numpy as np
 
-    from ..analysis.features import Features
+    from ..analysis.features import BINS, Features
 
     pieces = Features(from_audio=True).blocks(sample)
-    features = np.concatenate([np.empty((0, FBANK_BINS), np.float32), *pieces])
+    features = np.concatenate([np.empty((0, BINS), np.float32), *pieces])
+    if drops_audio:
+        sample.drop(sample.roles.audio)
     buffer = io.BytesIO()
     np.save(buffer, features)
     sample.fields["npy"] = Field(size=buffer.tell(), shape=features.shape, time_axis=0)

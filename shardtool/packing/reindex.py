@@ -18,7 +18,7 @@ from ..notes import Note, Notes
 from ..sample import Sample, load
 from ..shards import index, lookup
 from ..shards.index import SetIndex, ShardEntry
-from ..sources.detect import expand
+from ..sources.patterns import expand
 from ..tar.seekable import flush_points
 from .destination import claim
 from .shard import WORK

@@ -68,7 +68,7 @@ class Archive(Files):
         self._folders[folder].add(entry)
 
     def _zipped(self) -> Iterator[tuple[str, Field]]:
-        from ..fetch import open_zip
+        from ..unzip import open_zip
 
         for info in open_zip(self.path).infolist():
             name = info.filename.replace("\\", "/")

@@ -8,6 +8,7 @@ from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from ..errors import DataError, ShardtoolError
+from ..manifest.speaker import SPEAKER_KEYS
 from ..notes import Note
 from ..roles import TRANSCRIPTS
 from ..sample import Item, Sample, make_key
@@ -28,7 +29,6 @@ AUDIO_COLUMNS = (
 TEXT_COLUMNS = (
     *("normalized_text", "transcription", "transcript", "text", "sentence", "txt", "wrd"),
 )
-SPEAKER_COLUMNS = ("speaker", "speaker_id", "speaker_name", "client_id", "spk_id", "spk")
 """In each of these lists, the earliest that a table has is taken."""
 
 _FILE_NAMES = re.compile(r"(?:(.+)_)?file_names?", re.IGNORECASE)
@@ -65,7 +65,7 @@ def columns_of(names: tuple[str, ...], audio: str | None, text: str | None) -> C
         main,
         tuple(name for name in files if name != main and not audio),
         first(text) if text else first(*TEXT_COLUMNS),
-        first(*SPEAKER_COLUMNS),
+        first(*SPEAKER_KEYS),
         first("duration"),
         first("key"),
         first("split"),

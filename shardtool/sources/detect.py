@@ -3,18 +3,18 @@
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import suppress
 from itertools import chain, islice
 
-from .. import limits, storage
-from ..errors import DataError, ShardtoolError, UsageError
+from .. import storage
+from ..errors import DataError, UsageError
 from ..shards import index
 from ..shards.scan import scan_pipe
 from ..tar import header
 from ..tar.streams import Read, Stream, after, compression_of
-from ..text import is_utf8, read_lines
+from ..text import read_lines
 from . import layouts, shards
 from .files import ZIP
+from .patterns import expand
 from .settings import Found, Lines, Settings
 
 KINDS = ("pairs", "shards", "manifest", "list", "archive", *layouts.ENDINGS)
@@ -22,7 +22,6 @@ KINDS = ("pairs", "shards", "manifest", "list", "archive", *layouts.ENDINGS)
 STDIN = "-"
 
 _FIRST_LINES = 30
-_ON_WEB = "a web server lists no folders, so name a file, a brace pattern or an indexed set"
 _UNKNOWN = "not a shard, a manifest, a table or a list of shards"
 
 
@@ -61,58 +60,6 @@ def read_source(source: str, settings: Settings) -> Iterator[Found]:
         else:
             yield from _read_path(path, settings)
     yield from shards.read_named(run, settings)
-
-
-def expand(source: str) -> list[str]:
-    """The absolute paths that a path, glob or brace pattern stands for."""
-    if not is_utf8(storage.absolute(source)):
-        raise ShardtoolError("the path is not UTF-8", path=source, remedy="rename it")
-    if _is_there(source):
-        return [_absolute(source)]
-    import glob
-
-    from braceexpand import braceexpand
-
-    try:
-        names = list(islice(braceexpand(source), limits.PATTERN_NAMES + 1))
-    except ValueError:  # The braces do not pair up, so they are part of a name.
-        names = [source]
-    if len(names) > limits.PATTERN_NAMES:
-        raise UsageError(f"a pattern may stand for {limits.PATTERN_NAMES:,} names", path=source)
-    paths = []
-    for name, is_there in zip(names, storage.concurrently(_is_there, names, source), strict=True):
-        found = [name] if is_there else _matches(name)
-        if not found and len(names) == 1:
-            storage.check_access(name)
-            cause = "nothing matches" if glob.escape(name) != name else "no such file or folder"
-            raise ShardtoolError(
-                cause, path=source, remedy=_ON_WEB if storage.is_web(name) else None
-            )
-        paths += found or [name]  # A gap in a range is one missing shard, reported in its turn.
-    return [_absolute(path) for path in paths]
-
-
-def _is_there(name: str) -> bool:
-    path = storage.absolute(name) if storage.is_url(name) else name
-    return storage.exists(path) or (storage.is_web(path) and index.is_set(path))
-
-
-def _matches(pattern: str) -> list[str]:
-    """Shards that an index lists match too, so that a missing one is met and reported."""
-    from fnmatch import fnmatchcase
-
-    found = set(storage.matches(storage.absolute(pattern) if storage.is_url(pattern) else pattern))
-    for folder in {os.path.dirname(path) for path in found}:
-        with suppress(DataError):  # Reading the shards meets it again.
-            for entry in listing.shardlist if (listing := index.load(folder)) else ():
-                if fnmatchcase(entry.name, os.path.basename(pattern)):
-                    found.add(os.path.join(folder, entry.name))
-    return sorted(found)
-
-
-def _absolute(path: str) -> str:
-    """`link/..` is the parent of the link's target, which `abspath` alone gets wrong."""
-    return storage.real(path) if ".." in path.split("/") else storage.absolute(path)
 
 
 def _read_path(path: str, settings: Settings) -> Iterator[Found]:

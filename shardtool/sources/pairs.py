@@ -2,8 +2,8 @@
 
 import os
 from bisect import bisect_left
-from collections.abc import Callable, Iterator
-from functools import cache, lru_cache
+from collections.abc import Iterator
+from functools import lru_cache
 
 from .. import storage
 from ..audio.names import AUDIO_EXTENSIONS
@@ -33,9 +33,13 @@ class Pairs:
     def samples(self, listing: Listing) -> Iterator[Item]:
         prefix, locate = listing.prefix, self._locate
         folder, split = f"{self._root}/{prefix}", split_of(prefix)
-        has_audio = cache(lambda: any(is_audio_name(name) for name in listing.siblings))
+        has_audio = None
         for first, endings in _families(listing.names):
-            for rest, fields in _arrange(endings) or _arrange_features(endings, has_audio):
+            if not (arrangement := _arrange(endings)):
+                if has_audio is None:
+                    has_audio = any(map(is_audio_name, listing.siblings))
+                arrangement = _arrange_features(endings, has_audio)
+            for rest, fields in arrangement:
                 if rest is None:
                     yield from (Note(IGNORED, prefix + first + ending) for _, ending in fields)
                     continue
@@ -119,7 +123,8 @@ def _arrange(endings: tuple[str, ...]) -> Arrangement:
     return _collect(stems, endings) if stems else []
 
 
-def _arrange_features(endings: tuple[str, ...], has_audio: Callable[[], bool]) -> Arrangement:
+@lru_cache(maxsize=256)
+def _arrange_features(endings: tuple[str, ...], has_audio: bool) -> Arrangement:
     """Arrays anchor samples too; among audio only with a transcript, which `cmvn.npy` lacks."""
     arrays = [_stem(ending) for ending in endings if extension(ending.lower()) == "npy"]
     texts = {
@@ -131,7 +136,7 @@ def _arrange_features(endings: tuple[str, ...], has_audio: Callable[[], bool]) -
     for array in arrays:
         if (transcribed := _longest(texts, array + ".")) is not None:
             stems.add(transcribed)
-        elif _longest(set(arrays), array) is None and not has_audio():
+        elif _longest(set(arrays), array) is None and not has_audio:
             stems.add(array)
     return _collect(stems, endings)
 

@@ -12,6 +12,8 @@ from .files import Files
 
 HIDDEN = "hidden file(s) or folder(s) passed over"
 
+_INDEXES = {f"{index.FOLDER}/", f"{index.SHAR_FOLDER}/"}
+
 
 class Folder(NamedTuple):
     """A folder that is entered, told before anything in it."""
@@ -43,27 +45,28 @@ def walk(root: str, files: Files, avoid: str | None = None) -> Iterator[Step]:
     """Symbolic links are followed, but no folder is entered twice."""
     real_root = storage.real(root)
     visited = {real_root}
-    stack = [_entries(root, "", files)]
+    stack = [(_entries(root, "", files), real_root.rstrip("/"))]
     while stack:
-        item = next(stack[-1], None)
-        if item is None:
+        entries, real_parent = stack[-1]
+        if (item := next(entries, None)) is None:
             stack.pop()
         elif not isinstance(item, str):
             yield item
-        elif (real := storage.real(path := f"{root}/{item}")) == avoid:
-            continue
-        elif real in visited or _is_reached_anyway(real, real_root, item):
-            yield Note("link(s) not followed, as they loop or repeat a folder", item)
-        elif index.is_set(path):
-            yield ShardSet(path.removesuffix("/"))
         else:
-            visited.add(real)
-            stack.append(_entries(root, item, files))
+            is_link = os.path.islink(path := f"{root}/{item[:-1]}")
+            real = storage.real(path) if is_link else real_parent + path[path.rindex("/") :]
+            if real == avoid:
+                continue
+            if real in visited or _is_reached_anyway(real, real_root, item):
+                yield Note("link(s) not followed, as they loop or repeat a folder", item)
+            else:
+                visited.add(real)
+                stack.append((_entries(root, item, files), real))
 
 
 def _is_reached_anyway(real: str, real_root: str, prefix: str) -> bool:
     """A link to a folder above the root is a loop; one within is met under its own name."""
-    real, real_root = os.path.join(real, ""), os.path.join(real_root, "")
+    real, real_root = real.rstrip("/") + "/", real_root.rstrip("/") + "/"
     within = real.removeprefix(real_root)
     is_alias = within not in (real, prefix) and "/." not in f"/{within}"
     return is_alias or real_root.startswith(real)
@@ -75,6 +78,9 @@ def _entries(root: str, prefix: str, files: Files) -> Iterator[Step | str]:
         names = files.names(f"{root}/{prefix}")
     except DataError as error:
         yield error
+        return
+    if prefix and not _INDEXES.isdisjoint(names) and index.is_set(f"{root}/{prefix}"):
+        yield ShardSet(f"{root}/{prefix[:-1]}")
         return
     yield Folder(prefix, names)
     run: list[str] = []

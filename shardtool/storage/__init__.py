@@ -12,15 +12,16 @@ from typing import TYPE_CHECKING, BinaryIO, TypeVar
 from ..errors import DataError, ShardtoolError, UsageError
 from . import local
 from .local import is_staged, sync
-from .paths import absolute, is_url, is_web, real, resolve
+from .paths import absolute, is_url, is_web, lies_in, real, resolve
 from .scratch import Scratch
-from .status import DeniedError, Status, Wanted, too_large, unreadable
+from .status import START_BYTES, DeniedError, Status, Wanted, too_large, unreadable
 from .window import window
 
 if TYPE_CHECKING:
     from .protocol import Store
 
 __all__ = [
+    "START_BYTES",
     "Scratch",
     "Status",
     "Wanted",
@@ -28,6 +29,7 @@ __all__ = [
     "is_staged",
     "is_url",
     "is_web",
+    "lies_in",
     "real",
     "resolve",
 ]
@@ -118,14 +120,13 @@ def matches(pattern: str) -> list[str]:
     return _store(pattern).matches(pattern)
 
 
-def read_file(path: str, limit: int, count: int | None = None) -> tuple[bytes, int, int]:
-    """A file of at most `limit` bytes, or its first `count`, and its size and version."""
-    return (local if "://" not in path else _store(path)).read_file(path, limit, count)
+def read_file(path: str, limit: int, whole: int) -> tuple[bytes, int, int]:
+    """The bytes, size and version of a file. Past `whole` bytes only its start is read."""
+    return (local if "://" not in path else _store(path)).read_file(path, limit, whole)
 
 
-def read_all(path: str) -> bytes:
-    """A file of our own making."""
-    return read_file(path, 1 << 40)[0]
+def read_all(path: str, limit: int = 1 << 40) -> bytes:
+    return read_file(path, limit, limit)[0]
 
 
 def read_range(path: str, offset: int, count: int, *, exact: bool = False) -> bytes:
@@ -145,9 +146,20 @@ def positioned(path: str) -> AbstractContextManager[tuple[Callable[[int, int], b
     return _store(path).positioned(path)
 
 
+def is_slow(path: str) -> bool:
+    """Whether reading it would wait for a network or a disk, so that `expect` is worth its cost."""
+    return is_url(path) or local.is_cold(path)
+
+
 def expect(wanted: Iterable[Wanted]) -> None:
     """Start on bytes that will be read soon. Only the time that the reads take depends on it."""
-    if far := [each for each in wanted if is_url(each.path)]:
+    far = []
+    for each in wanted:
+        if is_url(each.path):
+            far.append(each)
+        else:
+            local.expect(each)
+    if far:
         from .remote import ranges
 
         ranges.expect(far)
@@ -189,9 +201,9 @@ def publish(
     return _store(path).publish(path, staging, durable)
 
 
-def publish_new(path: str, taken: ShardtoolError) -> AbstractContextManager[BinaryIO]:
-    """Like `publish`, but raises `taken` rather than replace a file, and waits for no disk."""
-    return _store(path).publish_new(path, taken)
+def write_new(path: str, chunks: Iterable[bytes]) -> bool:
+    """Publish a file in a folder that is there, unless its name is taken. It waits for no disk."""
+    return _store(path).write_new(path, chunks)
 
 
 def write_all(path: str, data: bytes, staging: str | None = None, *, durable: bool = True) -> None:

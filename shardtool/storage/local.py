@@ -3,14 +3,14 @@
 import os
 import stat
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from typing import BinaryIO
 
 from .. import limits
 from ..errors import DataError, ShardtoolError
-from .status import Status, too_large, unreadable
+from .status import START_BYTES, Status, Wanted, too_large, unreadable
 
 # Without O_NONBLOCK, opening a named pipe that a manifest points to would hang.
 _READ = os.O_RDONLY | os.O_NONBLOCK
@@ -49,7 +49,7 @@ def matches(pattern: str) -> list[str]:
     return glob(pattern, recursive=True)
 
 
-def read_file(path: str, limit: int, count: int | None) -> tuple[bytes, int, int]:
+def read_file(path: str, limit: int, whole: int) -> tuple[bytes, int, int]:
     try:
         descriptor = os.open(path, _READ)
         try:
@@ -59,8 +59,7 @@ def read_file(path: str, limit: int, count: int | None) -> tuple[bytes, int, int
                 raise DataError("not a regular file", path=path)
             if size > limit:
                 raise too_large(size, limit).at(path=path)
-            if count is None or count > size:
-                count = size
+            count = size if size <= whole else START_BYTES
             data = os.read(descriptor, count)
         finally:
             os.close(descriptor)
@@ -91,6 +90,30 @@ def read_range(path: str, offset: int, count: int) -> bytes:
     return data
 
 
+def is_cold(path: str) -> bool:
+    """Whether its start is not in the page cache. Only Linux can tell."""
+    try:
+        descriptor = os.open(path, _READ)
+        try:
+            if stat.S_ISREG(os.fstat(descriptor).st_mode):
+                os.preadv(descriptor, [bytearray(1)], 0, os.RWF_NOWAIT)
+        finally:
+            os.close(descriptor)
+    except (AttributeError, OSError) as error:
+        return isinstance(error, BlockingIOError)
+    return False
+
+
+def expect(wanted: Wanted) -> None:
+    with suppress(AttributeError, OSError):  # Reading it will say what is wrong.
+        if wanted.count:
+            descriptor = os.open(wanted.path, _READ)
+            try:
+                os.posix_fadvise(descriptor, wanted.offset, wanted.count, os.POSIX_FADV_WILLNEED)
+            finally:
+                os.close(descriptor)
+
+
 def open_file(path: str) -> BinaryIO:
     try:
         return open(path, "rb", buffering=1 << 13)
@@ -113,43 +136,47 @@ def publish(path: str, staging: str | None, durable: bool) -> Iterator[BinaryIO]
         with open(path, "ab") as stream:  # It must be neither replaced nor emptied.
             yield stream
         return
-    path = os.path.realpath(path)
-    with _staged(path, staging) as file:
-        with suppress(FileNotFoundError):
-            os.fchmod(file.fileno(), stat.S_IMODE(os.stat(path).st_mode))
-        yield file
-        sync(file) if durable else file.flush()
-        os.replace(file.name, path)
-
-
-@contextmanager
-def publish_new(path: str, taken: ShardtoolError) -> Iterator[BinaryIO]:
-    with _staged(path, None) as file:
-        yield file
-        file.flush()
-        try:
-            os.link(file.name, path)
-        except OSError:
-            if os.path.lexists(path):
-                raise taken from None
-            os.rename(file.name, path)  # The file system has no hard links.
-
-
-@contextmanager
-def _staged(path: str, staging: str | None) -> Iterator[BinaryIO]:
-    folder = os.path.dirname(path)
+    folder = os.path.dirname(path := os.path.realpath(path))
+    make_folder(folder)
     staged = os.path.join(staging or folder, staged_name())
     try:
-        make_folder(folder)
         with open(staged, "xb") as file:
+            with suppress(FileNotFoundError):
+                os.fchmod(file.fileno(), stat.S_IMODE(os.stat(path).st_mode))
             yield file
+            if durable:
+                sync(file)
+        os.replace(staged, path)
     except OSError as error:
         if error.filename in (None, staged):
             error.filename = path
         raise
     finally:
-        with suppress(OSError):
-            os.unlink(staged)
+        remove(staged)
+
+
+def write_new(path: str, chunks: Iterable[bytes]) -> bool:
+    staged = path[: path.rindex("/") + 1] + staged_name()
+    try:
+        descriptor = os.open(staged, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666)
+        try:
+            for chunk in chunks:
+                while chunk:
+                    chunk = chunk[os.write(descriptor, chunk) :]
+        finally:
+            os.close(descriptor)
+        try:
+            os.link(staged, path)
+        except OSError:
+            if os.path.lexists(path):
+                return False
+            os.rename(staged, path)  # The file system has no hard links.
+    except OSError as error:
+        error.filename = path
+        raise
+    finally:
+        remove(staged)
+    return True
 
 
 def staged_name() -> str:
@@ -176,8 +203,11 @@ def sync_folder(folder: str) -> None:
 
 
 def make_folder(folder: str) -> None:
-    if not os.path.isdir(folder):
-        os.makedirs(folder, exist_ok=True)
+    try:
+        os.mkdir(folder)
+    except OSError:
+        if not os.path.isdir(folder):
+            os.makedirs(folder, exist_ok=True)
 
 
 def move(source: str, target: str) -> None:

@@ -59,3 +59,8 @@ def resolve(written: str, folder: str) -> str:
 def without_secrets(text: str) -> str:
     """Any URLs in it lose their user, password and query."""
     return re.sub(r"(://[^\s?]*)\?\S*", r"\1", re.sub(r"://[^/\s]*@", "://", text))
+
+
+def lies_in(path: str, folder: str) -> bool:
+    """Or is that folder. Both must be real."""
+    return os.path.join(path, "").startswith(os.path.join(folder, ""))

@@ -7,6 +7,9 @@ import msgspec
 from .. import limits
 from ..errors import DataError, ShardtoolError
 
+START_BYTES = 4096
+"""What is read of a file that is not read whole."""
+
 _MACHINE_FAULTS = (errno.EMFILE, errno.ENFILE, errno.ENOMEM)
 
 

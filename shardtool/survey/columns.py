@@ -15,8 +15,6 @@ def group_of(sample: Sample, name: str) -> str | None:
     if (value := as_text(column(sample, name))) is not None:
         return value
     match name:
-        case "speaker":
-            return speaker_of(sample)
         case "codec" if audio := sample.audio_field:
             return sample.fields[audio].codec
         case "shard":

@@ -6,7 +6,7 @@ import msgspec
 
 from ..analysis.waves import within
 from ..audio.convert import Conversion, convert
-from ..errors import DataError, MissingExtraError
+from ..errors import DataError, MissingExtraError, encodable
 from ..manifest.speaker import as_text
 from ..probe import plain
 from ..sample import Sample
@@ -82,7 +82,7 @@ def bounded(value: Any, most: int = TEXT_CHARACTERS) -> Any:
     match value:
         case str():
             text = value if len(value) <= most else value[: most - 1] + "…"
-            return text.encode(errors="backslashreplace").decode()
+            return encodable(text)
         case list() | tuple():
             return [bounded(item, most) for item in value]
         case dict():

@@ -2,7 +2,6 @@
 
 import base64
 import hashlib
-import heapq
 import os
 import re
 import shutil
@@ -12,7 +11,6 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from functools import partial
 from importlib.resources import files
-from itertools import zip_longest
 from typing import Any
 
 import msgspec
@@ -20,11 +18,11 @@ import msgspec
 from .. import storage, workers
 from ..dataset import Dataset, Source, opened
 from ..errors import UsageError
-from ..manifest.order import chance
-from ..sample import Sample, dump, load
+from ..sample import load
 from ..sources.detect import STDIN, is_pipe
-from ..verify.finding import Finding
+from ..verify.finding import WARNINGS_OF_A_KIND, Finding
 from ..verify.verification import Verification
+from .choice import choose, oddities
 from .exhibit import CLIP_SECONDS, Exhibit, bounded, exhibit
 from .stats import Statistics, stats
 
@@ -32,7 +30,6 @@ PAGE_BYTES = 19_500_000
 MOST_SAMPLES = 5000
 
 _FINDINGS = 100
-_FINDINGS_OF_A_KIND = 10
 _TALLY_ROWS = 10
 _TALLIES = (
     "splits",
@@ -45,7 +42,6 @@ _TALLIES = (
     "metadata",
 )
 _SHARD_BARS = 400
-_ODD_OF_A_KIND = 20
 _SECONDS_TO_ENCODE = 0.02
 
 
@@ -79,8 +75,8 @@ def report(
         unread = len(dataset.problems)
         checks = Verification(dataset, quick=quick, trust_pickles=trust_pickles)
         findings = _worth_showing(checks)
-        reasons = _oddities(statistics, findings)
-        chosen = _choose(dataset, reasons, samples, statistics.samples)
+        reasons = oddities(statistics, findings)
+        chosen = choose(dataset, reasons, samples, statistics.samples)
         summary = {
             "title": title,
             "statistics": _abridged(statistics),
@@ -140,71 +136,13 @@ def _worth_showing(checks: Verification) -> list[Finding]:
         if finding.severity == "error":
             errors += [finding] * (len(errors) < _FINDINGS)
         elif len(warnings) < _FINDINGS:
-            kinds[kind := finding.cause.partition(":")[0]] += 1
-            warnings += [finding] * (kinds[kind] <= _FINDINGS_OF_A_KIND)
+            kinds[finding.kind] += 1
+            warnings += [finding] * (kinds[finding.kind] <= WARNINGS_OF_A_KIND)
     return errors + warnings
 
 
 def _finding(finding: Finding) -> Finding:
     return msgspec.structs.replace(finding, shard=finding.shard and _short_name(finding.shard))
-
-
-def _oddities(statistics: Statistics, findings: list[Finding]) -> dict[str, list[str]]:
-    """Why each outlier is one, by key. The worst of every kind come first."""
-    kinds = [
-        [(f.key, _tag(f)) for f in findings if f.key and f.severity == severity]
-        for severity in ("error", "warning")
-    ]
-    if statistics.duration and statistics.duration.min < statistics.duration.max:
-        count = min(max(statistics.samples // 100, 1), 3)
-        kinds.append([(clip.key, "shortest") for clip in statistics.shortest[:count]])
-        kinds.append([(clip.key, "longest") for clip in statistics.longest[:count]])
-    if text := statistics.text:
-        for reason, is_fast in (("text too long", True), ("text too short", False)):
-            odd = (o for o in text.outliers if (o.characters_per_second > o.usual) == is_fast)
-            kinds.append([(outlier.key, reason) for outlier in odd])
-        kinds.append([(key, "transcript is empty") for key in text.empty_keys])
-        kinds.append([(rare.key, f"rare {rare.code}") for rare in text.rare_characters[:5]])
-    reasons: dict[str, list[str]] = {}
-    for turn in zip_longest(*(kind[:_ODD_OF_A_KIND] for kind in kinds)):
-        for key, reason in filter(None, turn):
-            reasons[key] = list(dict.fromkeys([*reasons.get(key, ()), reason]))
-    return reasons
-
-
-def _tag(finding: Finding) -> str:
-    kind = finding.cause.partition(":")[0].removeprefix("the ")
-    return kind if finding.severity == "warning" and len(kind) <= 24 else finding.severity
-
-
-def _choose(dataset: Dataset, odd: Iterable[str], count: int, total: int) -> list[bytes]:
-    """Outliers and others in turn, so that a full page has some of both."""
-    places = {key: place for place, key in enumerate(odd)}
-    # Workers send only what has a chance; too few fall below this once in 10^12 runs.
-    likely = (2 * count + len(places) + 60) / max(total, 1)
-    outliers: dict[str, bytes] = {}
-
-    def others() -> Iterator[tuple[float, bytes]]:
-        candidate = partial(_candidate, frozenset(places), dataset.seed, likely)
-        for luck, key, row in filter(None, dataset.map(candidate, content=False)):
-            if key in places:
-                outliers.setdefault(key, row)
-            else:
-                yield luck, row
-
-    lucky = [row for _, row in heapq.nsmallest(count + 1, others())][:count]
-    ordered = [outliers[key] for key in places if key in outliers]
-    return [row for pair in zip_longest(ordered, lucky) for row in pair if row]
-
-
-def _candidate(
-    wanted: frozenset[str], seed: int, likely: float, sample: Sample
-) -> tuple[float, str, bytes] | None:
-    luck = chance("report", seed, sample.key)
-    if luck >= likely and sample.key not in wanted:
-        return None
-    sample.forget_reads()
-    return luck, sample.key, dump(sample)
 
 
 def _abridged(statistics: Statistics) -> dict[str, Any]:

@@ -9,8 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..dsp.framing import Floats
-from ..dsp.settings import whole_number
-from ..errors import DataError, UsageError
+from ..errors import DataError, UsageError, whole_number
 from .batching import MOST, Integers
 from .example import Example
 from .padding import Padding, pad

@@ -8,8 +8,7 @@ from typing import Literal, TypeVar, get_args
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ..dsp.settings import whole_number
-from ..errors import UsageError
+from ..errors import UsageError, whole_number
 
 T = TypeVar("T")
 Integers = NDArray[np.int64]

@@ -13,7 +13,8 @@ from ..audio.decode import decode
 from ..decode.npy import load_npy
 from ..dsp.framing import Floats, not_finite
 from ..errors import DataError, ShardtoolError, UsageError
-from ..probe import KALDI, plain
+from ..frames import KALDI
+from ..probe import plain
 from ..sample import Sample
 from ..storage import Wanted
 

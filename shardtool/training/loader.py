@@ -13,10 +13,9 @@ from xxhash import xxh3_64
 
 from .. import storage
 from ..dataset import Dataset, Source, opened
-from ..dsp.settings import whole_number
-from ..errors import UsageError
+from ..errors import UsageError, whole_number
 from ..notes import Note
-from ..sample import Sample, dump
+from ..sample import Sample, load, shelved
 from .batch import Batch, State, collate
 from .batching import MOST, Budget, Order, Schedule
 from .example import Example, Inputs, Kind, OneKind, Pipeline, Step
@@ -135,9 +134,9 @@ class Loader:
                 continue
             found, kind, row = entry
             kinds.check(found[0], kind)
-            self._shelf.add(row)
+            self._shelf.append(row)
             yield found
-        self._shelf.flush()
+        self._shelf.spill()
 
     def _place_of(self, given: Mapping[str, int]) -> tuple[int, int]:
         try:
@@ -168,8 +167,8 @@ class Loader:
     def _batch(self, epoch: int, step: int, padding: Padding) -> Batch:
         plan = self._plan(epoch)
         places = plan.batch(step, self._rank).tolist()
-        samples = [self._shelf[self._places[place]] for place in places]
-        if storage.is_url(getattr(samples[0].main_field, "path", None) or ""):
+        samples = [load(self._shelf[self._places[place]]) for place in places]
+        if (main := samples[0].main_field) and main.path and storage.is_slow(main.path):
             storage.expect(wanted for sample in samples for wanted in self._pipeline.wanted(sample))
         examples = [self._example(*pair, epoch) for pair in zip(places, samples, strict=True)]
         is_last = step == len(plan) - 1
@@ -208,9 +207,8 @@ def _entry(pipeline: Pipeline, budget: Budget, sample: Sample) -> _Entry | str:
     """What the loader keeps of a sample, or just its key if a step drops it."""
     if (outline := pipeline.outline(sample)) is None:
         return sample.key
-    sample.forget_reads()
     found = size(budget, sample.key, outline.frames, outline.seconds)
-    return found, (outline.rate, outline.width), dump(sample)
+    return found, (outline.rate, outline.width), shelved(sample)
 
 
 def _fingerprint(sizes: Sizes, budget: Budget, schedule: Schedule) -> int:

@@ -14,10 +14,8 @@ from ..audio.convert import MAX_RATE, resample
 from ..decode import Decoder
 from ..dsp.cmvn import Cmvn
 from ..dsp.fbank import MAX_BINS, fbank
-from ..dsp.settings import whole_number
-from ..errors import DataError, ShardtoolError, UsageError
-from ..frames import Framing
-from ..probe import KALDI
+from ..errors import DataError, ShardtoolError, UsageError, whole_number
+from ..frames import KALDI, Framing
 from ..sample import Sample
 from ..text import decode_text
 from . import features
@@ -170,7 +168,7 @@ class Normalize:
         if not isinstance(statistics, Cmvn):
             path = os.fspath(statistics)
             try:
-                data = storage.read_file(path, limits.TEXT_BYTES)[0]
+                data = storage.read_all(path, limits.TEXT_BYTES)
                 statistics = Cmvn.from_json(decode_text(data))
             except ShardtoolError as error:
                 raise error.at(path=path) from None

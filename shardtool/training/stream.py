@@ -9,8 +9,7 @@ from random import Random
 from typing import Any, TypeVar
 
 from ..dataset import Dataset, Source, opened
-from ..dsp.settings import whole_number
-from ..errors import DataError
+from ..errors import DataError, whole_number
 from ..notes import Note
 from .batch import Batch, collate
 from .batching import MOST, MOST_SEED, Budget, fill

@@ -51,7 +51,7 @@ class Vocabulary:
     ) -> Self:
         """From lines of `SYMBOL ID`, or of a symbol each, which are numbered from 0."""
         path = os.fspath(path)
-        data = io.BytesIO(storage.read_file(path, limits.TEXT_BYTES)[0])
+        data = io.BytesIO(storage.read_all(path, limits.TEXT_BYTES))
         ids: dict[str, int] = {}
         columns = 0
         for number, line in read_lines(data.read, path, encoding):

@@ -1,15 +1,13 @@
 """The checks of one sample, which run on every core."""
 
 from functools import cache
-from importlib.util import find_spec
 from typing import Any
 
 import msgspec
 
-from .. import gz, limits
-from ..errors import DataError, MissingExtraError, ShardtoolError
+from ..errors import DataError, MissingExtraError, ShardtoolError, UntrustedError
 from ..field import LARGE_BYTES, Field
-from ..probe import false_claim, plain
+from ..probe import false_claim, plain, text_bytes
 from ..roles import roles_of
 from ..sample import Sample
 from ..text import decode_text
@@ -65,18 +63,14 @@ class Examiner(msgspec.Struct, frozen=True, kw_only=True):
                 if doubt is not None:
                     _add(examined, sample.locate(DataError(doubt), name), "warning")
             except (DataError, MissingExtraError) as error:
-                is_unchecked = isinstance(error, MissingExtraError) or "--trust" in str(
-                    error.remedy
-                )
+                is_unchecked = isinstance(error, MissingExtraError | UntrustedError)
                 if is_unchecked:
                     error.cause = f"not checked: {error.cause}"
                 _add(examined, sample.locate(error, name), "warning" if is_unchecked else "error")
         return examined
 
     def _check_transcript(self, name: str, field: Field, text: str | None) -> str | None:
-        data = field.stored(limits.TEXT_BYTES)
-        if name.endswith(".gz"):
-            data = gz.expand(data, limits.TEXT_BYTES)
+        data = text_bytes(name, field)
         self._refuse_utf16(field, data)
         # Text that a row gave, or that packing stored, is UTF-8 whatever the source's encoding.
         text = decode_text(data, self.encoding if text is None else None)
@@ -106,10 +100,11 @@ class Examiner(msgspec.Struct, frozen=True, kw_only=True):
 
 @cache
 def _decoder(examiner: Examiner) -> Any:
-    from ..decode import Decoder
+    from ..decode import Decoder, images
 
-    images = ["pil"] if find_spec("PIL") else []
-    return Decoder(*images, trust_pickles=examiner.trust_pickles, encoding=examiner.encoding)
+    return Decoder(
+        *images.if_installed(), trust_pickles=examiner.trust_pickles, encoding=examiner.encoding
+    )
 
 
 def _check_audio(sample: Sample, name: str, field: Field, main: Examined | None) -> str | None:

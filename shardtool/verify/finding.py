@@ -6,6 +6,9 @@ import msgspec
 
 from ..errors import ShardtoolError
 
+WARNINGS_OF_A_KIND = 10
+"""More of them would bury the rest."""
+
 Severity = Literal["error", "warning"]
 
 
@@ -24,6 +27,11 @@ class Finding(msgspec.Struct, omit_defaults=True, kw_only=True):
     def of(cls, problem: ShardtoolError, severity: Severity = "error") -> "Finding":
         known = problem.as_dict()
         return msgspec.convert({"severity": severity, "shard": known.get("path"), **known}, cls)
+
+    @property
+    def kind(self) -> str:
+        """What like findings share."""
+        return self.cause.partition(":")[0]
 
     def __str__(self) -> str:
         problem = ShardtoolError(self.cause, remedy=self.remedy, path=self.shard, line=self.line)

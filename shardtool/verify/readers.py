@@ -30,6 +30,8 @@ class Reader:
     title = ""
     reads_concatenated_gzip = False
     needs_meta = False
+    needs_names = False
+    """Whether `of_folder` is given the names of each shard's members."""
 
     def of_shard(self, path: str, compression: str | None) -> str | None:
         return None
@@ -68,7 +70,7 @@ class Reader:
                 key, field = split_name(name)
                 place: dict[str, Any] = {"offset": offset, "key": key, "field": field or None}
                 findings.append(Finding(severity="error", cause=cause, shard=path, **place))
-            if kind is FILE and isinstance(self, Nemo):
+            if kind is FILE and self.needs_names:
                 names.append(name)
         return findings, names
 
@@ -196,6 +198,7 @@ def _types(value: Any, place: str) -> Iterator[tuple[str, str]]:
 
 class Nemo(Reader):
     title = "NeMo"
+    needs_names = True
 
     def of_shard(self, path: str, compression: str | None) -> str | None:
         is_named = re.fullmatch(r"audio.*_\d+.*\.tar", os.path.basename(path))

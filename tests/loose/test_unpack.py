@@ -32,12 +32,14 @@ def test_plain_gives_the_files_back(pairs, packed):
 @pytest.mark.parametrize("split", [None, "..", "../up"])
 def test_nothing_is_written_outside(layout, key, split):
     source = manifest({"key": key.format(here=os.getcwd()), "split": split})
-    run("unpack", source, "-o", "deep/out", "--layout", layout, "--skip-bad")
+    is_refused = layout == "plain" and ".." in key.split("/")
+    run("unpack", source, "-o", "deep/out", "--layout", layout, "--skip-bad", status=is_refused)
     assert {name for name in snapshot(".") if not name.startswith("deep/out/")} == {"a.wav", source}
 
 
 def test_links_are_not_followed_out():
-    write_files(".", {"in.tar": tar({"d/a.txt": b"x", "b.txt": b"x"}), "out/keep": "", "far/f": ""})
+    write_files(".", {"in.tar": tar({"d/a.txt": b"x", "b.txt": b"x", "c.txt": b"x"})})
+    write_files(".", {"out/keep": "", "far/f": ""})
     os.symlink("../far", "out/d")
     os.symlink("../far/new", "out/b.txt")
     errors = run("unpack", "in.tar", "-o", "out", "--skip-bad").stderr

@@ -280,5 +280,5 @@ def test_taking_several_splits_as_one_is_told(command):
 
 def test_frames_of_no_sample_are_not_written():
     write_files("in", {"a.wav": b"RIFFxx"})
-    assert "no sample is left" in run("frames", "in", "--skip-bad", status=1).stderr
+    assert "no samples are left" in run("frames", "in", "--skip-bad", status=1).stderr
     assert not Path("frame_num.pickle").exists()

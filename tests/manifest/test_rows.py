@@ -89,7 +89,7 @@ def test_the_time_axis_is_found_however_the_samples_arrive():
 
 
 def test_sorting_is_by_duration_then_key_or_else_by_frames(monkeypatch):
-    monkeypatch.setattr(store, "_MEMORY_BYTES", 500)
+    monkeypatch.setattr(store.RowStore, "memory_bytes", 500)
     lengths = {
         "c": (800, 8000),
         "b": (1600, 16000),

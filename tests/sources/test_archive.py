@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from shardtool import fetch, field
+from shardtool import field, unzip
 from shardtool.tar import access
 from tests.helpers import audio, clips, members, run, snapshot, spawn, tar, write_files
 from tests.sources.corpora import WAV, pcm, read, refusal, texts, told, zipped
@@ -51,8 +51,8 @@ def test_segments_do_not_inflate_their_recording_again(name, monkeypatch):
     segments = "".join(f"u{n} r {n / 20} {(n + 1) / 20}\n" for n in reversed(range(20)))
     Path(name).write_bytes(ARCHIVES[name](KALDI | {"d/segments": segments.encode()}))
     inflated = []
-    unzip, stream = fetch._unzip, access.Stream
-    monkeypatch.setattr(fetch, "_unzip", lambda *a: inflated.append(a[1]) or unzip(*a))
+    inflate, stream = unzip._unzip, access.Stream
+    monkeypatch.setattr(unzip, "_unzip", lambda *a: inflated.append(a[1]) or inflate(*a))
     monkeypatch.setattr(access, "Stream", lambda *a: inflated.append("d/r.wav") or stream(*a))
     assert [pcm(s.read()) for s in read(name).values()][::-1] == [
         pcm(WAV)[start : start + 800] for start in range(0, 16000, 800)

@@ -6,7 +6,7 @@ from contextlib import suppress
 import pytest
 
 import shardtool
-from tests.helpers import write_files
+from tests.helpers import audio, write_files
 from tests.sources.corpora import WAV, jsonl, told, zipped
 
 SOURCES = [{"type": "file", "channels": [0], "source": "a.wav"}]
@@ -21,7 +21,7 @@ TABLES = {
     "m.json": jsonl({"audio_filepath": "a.wav", "offset": 0.1, "duration": 0.5, "text": "x"}),
     "data.list": jsonl({"key": "k", "wav": "a.wav", "txt": "x", "start": 0, "end": 0.5}),
     "cuts.jsonl": jsonl(CUT | {"recording": {"sources": SOURCES, "duration": 1}}),
-    "c.zip": zipped({"metadata.csv": "file_name\na.wav\n", "a.wav": WAV[:200]}),
+    "c.zip": zipped({"metadata.csv": "file_name\na.wav\n", "a.wav": audio(80)}),
 }
 PIECES = [*b'",|\t\n\0\xff/.[{ -', b"null", b"1e999", b"NaN", b"[]", b"../", b'""', b"\\u0000"]
 

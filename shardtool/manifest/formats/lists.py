@@ -96,3 +96,6 @@ def lhotse_cut(utterance: Utterance, recording: str, length: int) -> dict[str, A
 
 def _present(**values: object) -> dict[str, object]:
     return {name: value for name, value in values.items() if value is not None}
+
+
+WRITERS = {"keys": keys, "nemo": nemo, "wenet": wenet, "lhotse": lhotse}

@@ -31,6 +31,7 @@ ENDINGS = {
 """Each layout's module, and how the names of its tables end. The first to recognise one gets it."""
 
 _ALL_ENDINGS = tuple({ending for endings in ENDINGS.values() for ending in endings})
+_TAILS = {ending[-4:] for ending in _ALL_ENDINGS}
 _MISSES = 64  # After so many files in a row that are no tables, no more of their kind are opened.
 
 
@@ -74,10 +75,10 @@ def hints_at_table(family: list[str]) -> bool:
 
 def candidates(names: list[str]) -> list[str]:
     """The names in a folder that tables may have. This is all that a plain folder pays."""
-    tails = {tail.lower() for tail in {name[-4:] for name in names}}
-    possible = [ending for ending in _ALL_ENDINGS if ending[-4:] in tails]
-    listed = "\0".join(names).lower() if possible else ""
-    endings = tuple(ending for ending in possible if ending in listed)
+    if _TAILS.isdisjoint(map(str.lower, {name[-4:] for name in names})):
+        return []
+    listed = "\0".join(names).lower()
+    endings = tuple(ending for ending in _ALL_ENDINGS if ending in listed)
     if not endings:
         return []
     from ..pairs import is_audio_name

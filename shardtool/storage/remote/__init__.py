@@ -3,7 +3,7 @@
 import errno
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from fnmatch import fnmatchcase
 from functools import partial
@@ -14,7 +14,7 @@ from ...errors import DataError, ShardtoolError, UsageError
 from .. import local
 from ..paths import is_web
 from ..scratch import Scratch
-from ..status import Status, too_large, unreadable
+from ..status import START_BYTES, Status, too_large, unreadable
 from ..window import window
 from . import calls, catalogue, lease, ranges
 
@@ -61,7 +61,7 @@ def _below(folder: str, parts: list[str]) -> Iterator[str]:
                 yield from _below(url, parts if part == "**" else rest)
 
 
-def read_file(url: str, limit: int, count: int | None) -> tuple[bytes, int, int]:
+def read_file(url: str, limit: int, whole: int) -> tuple[bytes, int, int]:
     for _ in range(2):
         found = status_of(url)
         if found.is_folder:
@@ -69,7 +69,7 @@ def read_file(url: str, limit: int, count: int | None) -> tuple[bytes, int, int]
         if found.size > limit:
             raise too_large(found.size, limit).at(path=url)
         # One byte more shows a file that has grown since it was listed.
-        asked = found.size + 1 if count is None or count >= found.size else count
+        asked = found.size + 1 if found.size <= whole else START_BYTES
         if len(data := ranges.read(url, 0, asked)) == min(asked, found.size):
             return data, found.size, found.version
         ranges.changed(url)
@@ -118,12 +118,11 @@ def _has_objects(system: Any) -> bool:
     return bool(system.async_impl)
 
 
-@contextmanager
-def publish_new(url: str, taken: ShardtoolError) -> Iterator[BinaryIO]:
-    with publish(url, None, durable=False) as file:
-        yield file
-        if catalogue.fresh_status(url) is not None:
-            raise taken
+def write_new(url: str, chunks: Iterable[bytes]) -> bool:
+    if is_free := catalogue.fresh_status(url) is None:
+        with publish(url, None, durable=False) as file:
+            file.writelines(chunks)
+    return is_free
 
 
 def move(source: str, target: str) -> None:

@@ -1,12 +1,10 @@
-"""Bytes that lie in no range of a file: a zip's members, and the output of commands."""
+"""A zip's members, whose bytes lie in no range of a file."""
 
 import os
-import subprocess
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
-from typing import IO
 
 from . import limits, storage
 from .errors import DataError, ShardtoolError
@@ -54,24 +52,3 @@ def unzipped(path: str, member: str, size: int) -> bytes:
 def unzipped_copy(path: str, member: str, size: int) -> str:
     name = f"{path} {storage.status_of(path).version} {member} {size}"
     return storage.Scratch.copy(name, lambda file: file.writelines(_unzip(path, member, size)))
-
-
-def output(command: str) -> bytes:
-    return _run(command, subprocess.PIPE)
-
-
-def output_copy(command: str) -> str:
-    return storage.Scratch.copy(command, lambda file: _run(command, file))
-
-
-def _run(command: str, stdout: int | IO[bytes]) -> bytes:
-    try:
-        done = subprocess.run(
-            command, shell=True, stdin=subprocess.DEVNULL, stdout=stdout, stderr=subprocess.PIPE
-        )
-    except OSError as error:
-        raise DataError(f"cannot run the command: {error.strerror}") from None
-    if done.returncode:
-        said = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-        raise DataError(f"`{command}` failed with status {done.returncode}: {said or 'no message'}")
-    return done.stdout

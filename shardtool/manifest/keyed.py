@@ -1,0 +1,30 @@
+"""Files that name samples by key, one a line. `-` is standard input."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import nullcontext
+
+from .. import storage
+from ..errors import DataError
+from ..text import read_lines
+
+
+def read_keys(path: str) -> list[str]:
+    return [line for _, line in _lines(path, None)]
+
+
+def read_texts(path: str, encoding: str | None = None) -> dict[str, str]:
+    """Each key's text, which follows it after a tab, or else a space, as in Kaldi's `text`."""
+    texts: dict[str, str] = {}
+    for number, line in _lines(path, encoding):
+        key, *text = map(str.strip, line.split("\t" if "\t" in line else None, 1))
+        if not text or texts.setdefault(key, text[0]) != text[0]:
+            cause = f"{key} is given two texts" if text else "the line has no space or tab"
+            raise DataError(cause, path=path, line=number, remedy="write a key and its text")
+    return texts
+
+
+def _lines(path: str, encoding: str | None) -> Iterator[tuple[int, str]]:
+    with nullcontext(sys.stdin.buffer) if path == "-" else storage.open_file(path) as file:
+        for number, line in read_lines(file.read, path, encoding):
+            yield number, line.strip()

@@ -1,0 +1,83 @@
+"""New transcripts, features without audio, and what joins a set."""
+
+import io
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.helpers import audio, clips, members, rows, run, write_files
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        "u001 néw one\nu002 two  words\n".encode(),
+        "\ufeffu001\tnéw one\r\n\r\n  u002   two  words ".encode(),
+        "u001 néw one\ru002 two  words\ru001 néw one".encode("utf-16"),
+    ],
+)
+def test_new_texts_however_they_were_saved(saved):
+    files = clips(3)
+    run("pack", write_files("in", files), "-o", "old")
+    Path("texts").write_bytes(saved)
+    for source in ("in", "old"):
+        run("pack", source, "-o", f"{source}-new", "--texts", "texts")
+        changes = {"u001.txt": "néw one".encode(), "u002.txt": b"two  words"}
+        assert members(f"{source}-new") == files | changes
+    assert [row["key"] for row in rows("old", "--texts", "texts", "--where", "text~two")] == [
+        "u002"
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "status", "said"),
+    [
+        ("u01 typo", 2, "'u01', but no sample has that key"),
+        ("u001 a\nu001 b", 1, "line 2: u001 is given two texts"),
+        ("u001,text", 1, "no space or tab"),
+    ],
+)
+def test_texts_that_fit_no_sample_are_refused(text, status, said):
+    write_files(".", {"texts": text})
+    assert (
+        said in run("pack", write_files("in", clips(3)), "--texts", "texts", status=status).stderr
+    )
+    run("manifest", "shards", status=1)
+
+
+@pytest.mark.parametrize("fields", ["npy,txt", "txt"])
+def test_features_without_their_audio(fields):
+    run("pack", write_files("in", clips(3)), "-o", "both", "--fbank")
+    run("pack", "both", "-o", "bare", "--fbank", "--fields", fields)
+    assert members("bare") == {n: d for n, d in members("both").items() if not n.endswith("wav")}
+    first = rows("bare")[0]
+    assert first["num_frames"] == len(np.load(io.BytesIO(members("bare")["u000.npy"])))
+    assert "duration" not in first
+    run("verify", "bare")
+
+
+def test_appending_says_what_does_not_fit():
+    write_files("new", {"n.wav": audio(rate=8000), "n.txt": "new"})
+    run("pack", write_files("old", clips(3)), "--split", "train=100")
+    assert "--split train=100" in run("pack", "new", "--append", status=2).stderr
+    assert len(rows("shards")) == 3
+    said = run("pack", "new", "--append", "--split", "train=100").stderr
+    assert "txt+wav at 16000 Hz in 1 channel, and the new samples with txt+wav at 8000" in said
+    assert "no set in" in run("pack", "new", "-o", "typo", "--append").stderr
+
+
+def test_the_summary_counts_what_a_condition_left_out():
+    said = run("pack", write_files("in", clips(5)), "--where", "text~[01]").stderr
+    assert "3 samples left out by --where" in said
+
+
+def test_a_speaker_goes_by_any_of_its_names():
+    write_files("in", clips(2) | {"u000.json": '{"speaker_id": 7}', "u001.json": '{"spk": 8}'})
+    assert [row["key"] for row in rows("in", "--where", "speaker=8")] == ["u001"]
+
+
+@pytest.mark.parametrize("command", [["manifest"], ["stats"], ["frames"], ["pack"]])
+def test_skipping_every_sample_is_no_success(command):
+    write_files("in", {"a.wav": b"RIFFxx"})
+    assert "a.wav" in run(*command, "in", "--skip-bad", status=1).stderr
