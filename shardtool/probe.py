@@ -1,6 +1,7 @@
 """Fills in a sample's lengths, text and metadata, reading as little as exactness allows."""
 
 from . import gz, limits
+from .audio.info import AudioInfo
 from .audio.probe import probe as probe_audio
 from .errors import DataError, ShardtoolError
 from .field import NOT_FEATURES, Field
@@ -12,6 +13,8 @@ from .storage import Wanted
 from .text import clean_transcript, decode_text, parse_json
 
 _DECLARED_SLACK = 0.1  # Seconds.
+
+_latest: tuple[object, AudioInfo] | None = None
 
 
 def probe(sample: Sample, encoding: str | None = None, framing: Framing = KALDI) -> Note | None:
@@ -95,9 +98,11 @@ def plain(name: str, field: Field) -> Field:
 
 def _measure_audio(sample: Sample, name: str, field: Field) -> None:
     content = field if name == "wav" else plain(name, field)
-    info = probe_audio(
-        content.data or content.head or content.peek(), content.size or 0, content.read_at
-    )
+    head = content.data or content.head or content.peek()
+    if field.span is None:
+        info = probe_audio(head, content.size or 0, content.read_at)
+    else:
+        info = _recording(content, head)
     count = info.num_samples
     if field.span is not None:
         start, stop = field.span
@@ -109,6 +114,15 @@ def _measure_audio(sample: Sample, name: str, field: Field) -> None:
     sample.sample_rate = info.sample_rate
     sample.channels = info.channels
     sample.duration = count / info.sample_rate
+
+
+def _recording(field: Field, head: bytes) -> AudioInfo:
+    """Its segments come in a row, so the latest is kept."""
+    global _latest
+    latest, identity = _latest, (field.path, field.offset, field.size, field.version, hash(head))
+    if latest is None or latest[0] != identity:
+        latest = _latest = identity, probe_audio(head, field.size or 0, field.read_at)
+    return latest[1]
 
 
 def measure_array(name: str, field: Field) -> bool:

@@ -16,7 +16,7 @@ ORDER = """
 """.split()  # noqa: SIM905
 """The modules and packages of the library. Each may import only those before it."""
 
-OWN_PROCESSES = {"workers.pool"}
+OWN_PROCESSES = {"workers.process"}
 """Modules that start processes, and so may end those."""
 
 
@@ -72,7 +72,7 @@ def test_the_library_leaves_printing_and_exiting_to_the_commands(name):
     assert not {target.partition(".")[0] for target in used} & {"shardtool_cli", "click", "tqdm"}
     used |= {ast.unparse(n) for n in ast.walk(tree) if isinstance(n, ast.Name | ast.Attribute)}
     if name in OWN_PROCESSES:
-        used.discard("os._exit")
+        used -= {"os._exit", "sys.stdout", "sys.stderr"}  # The streams are flushed for a fork.
     printing = {"print", "sys.stdout", "sys.stderr", "warnings.warn"}
     assert not used & (printing | {"exit", "quit", "sys.exit", "os._exit", "SystemExit"})
 

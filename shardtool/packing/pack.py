@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from itertools import chain, islice
 from typing import Any, BinaryIO
 
@@ -70,6 +70,8 @@ class _Run:
         samples = intake(self._dataset, self._read(), self._options, {})
         if (first := next(samples, None)) is None:  # Before anything that looks like a tar is out.
             raise self._nothing()
+        with suppress(AttributeError, OSError):  # It may be no real file.
+            storage.widen(file.fileno())
         writer = Writer(file, self._options.gzip, self._dataset.jobs)
         written = self._packer.write(chain([first], samples), writer, self._note)
         entries = []

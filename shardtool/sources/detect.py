@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import chain, islice
 
 from .. import storage
@@ -38,6 +39,8 @@ def read_source(source: str, settings: Settings) -> Iterator[Found]:
     if source == STDIN:
         if sys.stdin is None:
             raise UsageError("standard input is closed")
+        with suppress(OSError):  # It may be no real file.
+            storage.widen(sys.stdin.fileno())
         yield from _read_stream(sys.stdin.buffer.read, "standard input", ".", settings)
         return
     run: list[str] = []  # Shards in a row share one reading of their index.

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, BinaryIO, TypeVar
 
 from ..errors import DataError, ShardtoolError, UsageError
 from . import local
-from .local import is_staged, sync
+from .local import is_staged, sync, widen
 from .paths import absolute, is_url, is_web, lies_in, real, resolve
 from .scratch import Scratch
 from .status import START_BYTES, DeniedError, Status, Wanted, too_large, unreadable
@@ -33,7 +33,7 @@ __all__ = [
     "real",
     "resolve",
 ]
-__all__ += ["sync", "too_large", "unreadable", "window"]
+__all__ += ["sync", "too_large", "unreadable", "widen", "window"]
 
 T = TypeVar("T")
 R = TypeVar("R")

@@ -14,6 +14,7 @@ from .status import START_BYTES, Status, Wanted, too_large, unreadable
 
 # Without O_NONBLOCK, opening a named pipe that a manifest points to would hang.
 _READ = os.O_RDONLY | os.O_NONBLOCK
+_PIPE_BYTES = 1 << 18  # A user's pipes may hold 64 MiB in all.
 _STREAMS = ("/dev/stdout", "/dev/stderr", "/dev/fd/")
 
 
@@ -112,6 +113,14 @@ def expect(wanted: Wanted) -> None:
                 os.posix_fadvise(descriptor, wanted.offset, wanted.count, os.POSIX_FADV_WILLNEED)
             finally:
                 os.close(descriptor)
+
+
+def widen(pipe: int) -> None:
+    """If it is a pipe, have its two ends wake each other less often."""
+    import fcntl
+
+    with suppress(AttributeError, OSError):
+        fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
 
 
 def open_file(path: str) -> BinaryIO:

@@ -21,9 +21,8 @@ class Scratch:
     def path(cls) -> str:
         with cls._lock:
             if cls._path is None:
-                import tempfile
-
-                cls._path = f"{tempfile.gettempdir()}/shardtool-{os.urandom(8).hex()}"
+                parent = os.path.abspath(os.environ.get("TMPDIR") or "/tmp")
+                cls._path = f"{parent}/shardtool-{os.urandom(8).hex()}"
                 atexit.register(local.remove_tree, cls._path)
             return cls._path
 

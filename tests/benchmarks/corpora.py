@@ -47,6 +47,8 @@ CORPORA = {
     "some": Corpus(8000, (0.3, 1)),
     "flat-40000": Corpus(40_000, (0.025, 0.029), 8000, folder_of=flat, distinct=1000),
     "flat-400000": Corpus(400_000, (0.025, 0.029), 8000, folder_of=flat, distinct=1000),
+    "tiny-100000": Corpus(100_000, (0.025, 0.029), 8000, distinct=1000),
+    "tiny-1000000": Corpus(1_000_000, (0.025, 0.029), 8000, distinct=1000),
     "deep": Corpus(20_000, (0.3, 1), folder_of=deep, distinct=500),
     "mp3": Corpus(2000, (2, 8), 48000, "mp3", distinct=100),
     "stereo": Corpus(1000, (2, 8), 48000, subtype="PCM_24", channels=2, distinct=25),

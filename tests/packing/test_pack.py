@@ -1,7 +1,6 @@
 import gzip
 import io
 import json
-import multiprocessing
 import subprocess
 from pathlib import Path
 
@@ -74,7 +73,7 @@ def test_the_same_bytes_for_any_number_of_jobs(tmp_path_factory, lengths, max_co
 
 def test_workers_need_no_fork(pairs, packed, monkeypatch):
     monkeypatch.setattr(workers, "POOL_SECONDS", 0)
-    monkeypatch.setattr(multiprocessing, "Process", multiprocessing.get_context("spawn").Process)
+    monkeypatch.setattr("shardtool.workers.process.FORKS", False)
     shardtool.pack(pairs, "set", max_count=5, jobs=2)
     assert snapshot("set") == snapshot(packed)
     assert shardtool.Verification("set", jobs=2).ok

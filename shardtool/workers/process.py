@@ -1,0 +1,181 @@
+"""One worker process, which never outlives its parent.
+
+On Linux it is forked directly, since importing `multiprocessing` is a tenth of a quick command.
+"""
+
+import os
+import pickle
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, NoReturn
+
+from .. import storage
+from ..errors import ShardtoolError
+from ..storage import Scratch
+from .shared import keep_heap, progress
+
+FORKS = sys.platform == "linux"
+"""Elsewhere, system libraries may not survive a fork."""
+
+_is_worker = False
+_unreaped: list[int] = []
+
+
+def may_have_children() -> bool:
+    """Workers, be they ours or a DataLoader's, have a core each already."""
+    library = sys.modules.get("multiprocessing")
+    return not (_is_worker or (library and library.current_process().daemon))
+
+
+class Worker:
+    """It answers each task with a result or an error, and before that with any progress."""
+
+    def __init__(self, function: Callable[[Any], object]) -> None:
+        _unreaped[:] = [pid for pid in _unreaped if _wait(pid, os.WNOHANG) is None]
+        (tasks, self._tasks), (self.answers, answers) = _pipe(), _pipe()
+        setting = function, Scratch.path(), progress.get() is not None, os.getpid()
+        # Ctrl-C is for the parent, which stops the workers; they inherit the mask and keep it.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+        try:
+            self._pid: int | None = (_fork if FORKS else _spawn)(tasks, answers, setting)
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+            os.close(tasks)
+            os.close(answers)
+
+    def send(self, task: object) -> None:
+        try:
+            _send(self._tasks, task)
+        except OSError:
+            raise self._died() from None
+
+    def receive(self) -> tuple[str, Any]:
+        try:
+            kind, value = _receive(self.answers)
+        except EOFError:
+            raise self._died() from None
+        return kind, value
+
+    def kill(self) -> None:
+        if self._pid is not None:
+            with suppress(ProcessLookupError):
+                os.kill(self._pid, signal.SIGKILL)
+
+    def close(self, waits: bool) -> None:
+        os.close(self._tasks)
+        os.close(self.answers)
+        if self._pid is not None and _wait(self._pid, 0 if waits else os.WNOHANG) is None:
+            _unreaped.append(self._pid)
+
+    def _died(self) -> ShardtoolError:
+        code, self._pid = (self._pid and _wait(self._pid, 0)) or 0, None
+        how = f"was killed by signal {-code}" if code < 0 else f"exited with status {code}"
+        return ShardtoolError(
+            f"a worker process {how}", remedy="if memory ran out, run again with a lower -j"
+        )
+
+
+def _wait(pid: int, options: int) -> int | None:
+    """Its exit code, or None if it is still running."""
+    with suppress(ChildProcessError):
+        ended, status = os.waitpid(pid, options)
+        return os.waitstatus_to_exitcode(status) if ended else None
+    return 0
+
+
+def _pipe() -> tuple[int, int]:
+    ends = os.pipe()
+    storage.widen(ends[1])  # A task's sender then need not wait for its reader.
+    return ends
+
+
+def _fork(tasks: int, answers: int, setting: tuple[Any, ...]) -> int:
+    for stream in (sys.stdout, sys.stderr):  # A child must not print what is buffered again.
+        with suppress(AttributeError, OSError, ValueError):
+            stream.flush()
+    return os.fork() or _serve(tasks, answers, *setting)
+
+
+def _spawn(tasks: int, answers: int, setting: tuple[Any, ...]) -> int:
+    import multiprocessing
+
+    arguments = _Inherited(tasks), _Inherited(answers), *setting
+    process = multiprocessing.get_context("spawn").Process(target=_serve, args=arguments)
+    process.daemon = True
+    process.start()
+    return process.pid or 0
+
+
+class _Inherited(int):
+    """A descriptor on its way to a spawned process."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from multiprocessing.reduction import DupFd
+        from operator import methodcaller
+
+        return methodcaller("detach"), (DupFd(int(self)),)
+
+
+def _serve(
+    tasks: int,
+    answers: int,
+    function: Callable[[Any], object],
+    scratch: str,
+    tells: bool,
+    parent: int,
+) -> NoReturn:
+    global _is_worker
+    try:
+        _is_worker = True
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        threading.Thread(target=_follow, args=(parent,), daemon=True).start()
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+        Scratch.share(scratch)
+        keep_heap()
+        progress.set((lambda count: _send(answers, ("progress", count))) if tells else None)
+        while True:
+            task = _receive(tasks)
+            try:
+                _send(answers, ("result", function(task)))
+            except Exception as error:
+                _send(answers, ("error", _traced(error)))
+    finally:
+        os._exit(1)
+
+
+def _traced(error: Exception) -> Exception:
+    if not isinstance(error, ShardtoolError | OSError):
+        import traceback
+
+        error.add_note(f"In a worker process:\n{traceback.format_exc()}")
+    return error
+
+
+def _follow(parent: int) -> None:
+    while os.getppid() == parent:
+        time.sleep(0.05)
+    os._exit(1)
+
+
+def _send(pipe: int, message: object) -> None:
+    data = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
+    with open(pipe, "wb", closefd=False) as file:
+        file.write(len(data).to_bytes(8))
+        file.write(data)
+
+
+def _receive(pipe: int) -> Any:
+    return pickle.loads(_exactly(pipe, int.from_bytes(_exactly(pipe, 8))))
+
+
+def _exactly(pipe: int, count: int) -> bytearray:
+    rest = memoryview(data := bytearray(count))
+    while rest:
+        if not (size := os.readv(pipe, [rest])):
+            raise EOFError
+        rest = rest[size:]
+    return data
