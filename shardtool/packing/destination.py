@@ -81,8 +81,9 @@ class Destination:
                 self._abandon()
             raise
         finally:
-            with suppress(ShardtoolError):
-                self._remove_halves()
+            if not storage.is_url(self.folder):  # Ctrl-C must not wait for a store that is down.
+                with suppress(ShardtoolError):
+                    self._remove_halves()
 
     def different(self) -> ShardtoolError:
         remedy = "use --append or --overwrite, or another folder"

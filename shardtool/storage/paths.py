@@ -6,7 +6,9 @@ import re
 from ..errors import DataError, UsageError
 
 _URL = r"([A-Za-z][A-Za-z0-9+_-]*)://([^/?]*)(.*)"
-_SECRET = r"(?i)^[^/]*//[^/]*:[^/]*@|[?&][\w-]*(sig|token|secret|credential|password|key)[\w-]*="
+# A token may stand alone before a web host, and the secrets of AWS have slashes in them.
+_LOGIN = r"(?i)https?://[^/?]*@|[^/]*//([^/]*:[^/]*|(?!arn:)[^/:[]*:(?!\d+/).*)@"
+_SIGNATURE = r"(?i)[?&][\w-]*(sig|token|secret|credential|password|key)[\w-]*="
 _ALIASES = {"s3a": "s3", "gcs": "gs"}
 # Other protocols of fsspec's render templates or unpickle what they are sent.
 _PLAIN_STORES = ("s3", "gs", "az", "abfs", "abfss", "oss", "hf", "http", "https")
@@ -28,10 +30,11 @@ def absolute(path: str) -> str:
     if (scheme := scheme.lower()) == "file":
         return os.path.abspath(path[len("file://") :])
     url = f"{_ALIASES.get(scheme, scheme)}://{host}"
-    if re.search(_SECRET, path if is_web(url) else url):
+    login = "@" in path and re.match(_LOGIN, path)
+    if login or re.search(_SIGNATURE, path if is_web(url) else url):
         raise UsageError(
             "the URL holds a credential, which would end up in rows and messages",
-            path=without_secrets(path),
+            path=without_secrets(f"{scheme}://{path[login.end() :]}" if login else path),
             remedy="keep it in the environment or ~/.netrc, or pipe the file in from curl",
         )
     rest, mark, query = rest.partition("?") if is_web(url) else (rest, "", "")

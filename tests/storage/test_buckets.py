@@ -249,3 +249,32 @@ def test_an_input_is_not_overwritten(bucket, pairs):
     run("pack", pairs, "-o", url := f"{bucket.url}/set")
     alias = url.replace("s3:", "S3A:") + "/../set/"
     assert "lies in the output" in run("pack", alias, "-o", url, "--overwrite", status=1).stderr
+
+
+def test_a_large_shard_is_moved_in_one_request(bucket, pairs, packed, monkeypatch):
+    monkeypatch.setattr("s3fs.core.MANAGED_COPY_THRESHOLD", 1000)  # rclone copies no parts.
+    run("pack", pairs, "-o", f"{bucket.url}/set")
+    run("pack", pairs, "-o", f"{bucket.url}/set", "--overwrite", "--max-count", 5)
+    assert tars(bucket.folder / "set") == tars(packed)
+
+
+@pytest.mark.parametrize("name", ["", "/in"])
+def test_a_file_never_hides_a_folder(bucket, name):
+    write_files(bucket.folder / "in", clips(2))
+    bucket.proxy.fault = lambda request: request.method == "PUT" and 403
+    said = run("manifest", f"{bucket.url}/in", "-o", bucket.url + name, status=1).stderr
+    assert "it is a folder" in said
+
+
+def test_keys_with_a_double_slash_are_not_passed_over(bucket, monkeypatch):
+    write_files(bucket.folder / "in", clips(2))
+    lists = type(bucket.client)._lsdir
+
+    async def with_empty_name(system, path, *arguments, **options):
+        """As S3 lists `in//a.wav`, which no disk behind rclone can hold."""
+        empty = {"name": f"{path}/", "type": "directory", "StorageClass": "DIRECTORY"}
+        return [empty, *await lists(system, path, *arguments, **options)]
+
+    monkeypatch.setattr(type(bucket.client), "_lsdir", with_empty_name)
+    said = run("manifest", f"{bucket.url}/in", "--skip-bad", status=1).stderr
+    assert f"{bucket.url}/in//: " in said

@@ -2,6 +2,7 @@
 
 import itertools
 import shutil
+import signal
 import subprocess
 from collections import Counter
 
@@ -11,7 +12,7 @@ import shardtool
 from shardtool import storage
 from shardtool.storage.remote import calls, lease
 from tests.helpers import COMMAND, audio, clips, members, rows, run, snapshot, tar, write_files
-from tests.servers import wait_for
+from tests.servers import running, wait_for
 
 
 def tars(folder):
@@ -33,6 +34,19 @@ def test_a_killed_upload_resumes(bucket):
     assert "2 there already" in run(*arguments).stderr
     assert tars(bucket.folder / "set") == tars("local")
     assert snapshot(bucket.folder / "set").keys() == snapshot("local").keys()
+
+
+def test_ctrl_c_does_not_wait_for_a_store_that_hangs(bucket, pairs):
+    def is_uploading():
+        return any(r.method == "PUT" and r.target.endswith(".tar") for r in bucket.proxy.requests)
+
+    bucket.proxy.fault = lambda request: is_uploading() and "hang"
+    with running(*COMMAND, "pack", pairs, "-o", f"{bucket.url}/set") as process:
+        wait_for(is_uploading)
+        process.send_signal(signal.SIGINT)
+        assert process.wait(15) == 130
+    bucket.proxy.fault = None
+    run("pack", pairs, "-o", f"{bucket.url}/set")
 
 
 class Killed(BaseException):

@@ -70,6 +70,15 @@ def test_a_failing_server_is_not_a_missing_index(site, packed):
     assert "500" in run("manifest", shard, status=1).stderr
 
 
+@pytest.mark.parametrize("status", [403, 405])
+def test_a_server_that_answers_only_to_get(site, packed, status):
+    folder, proxy = site
+    shutil.copytree(packed, folder / "set")
+    proxy.fault = lambda request: request.method == "HEAD" and status
+    run("pack", f"http://127.0.0.1:{proxy.port}/set", "-o", "out")
+    assert members("out") == members(packed)
+
+
 def test_a_store_with_folders(pairs, packed):
     pytest.importorskip("fsspec")
     shardtool.pack(pairs, "memory://corpus/set", max_count=4, jobs=1)
@@ -89,14 +98,30 @@ def test_a_file_url_is_a_path(packed):
 
 
 @pytest.mark.parametrize(
-    "url", ["https://me:hunter2@127.0.0.1/a.tar", "https://127.0.0.1/a.tar?X-Amz-Signature=hunter2"]
+    "url",
+    [
+        "http://me:hunter2@HOST/a.tar",
+        "http://hunter2@HOST/a.tar",
+        "http://HOST/a.tar?X-Amz-Signature=hunter2",
+        "memory://key:hunter2/hunter2@bucket/a.tar",
+    ],
 )
-def test_credentials_in_a_url_are_refused_and_not_repeated(url):
+def test_credentials_in_a_url_are_refused_and_not_repeated(site, url):
+    url = url.replace("HOST", f"127.0.0.1:{site[1].port}")
     Path("data.list").write_text(f"a.tar\n{url}\n")
     for source in (url, "data.list"):
         said = run("manifest", source, status=2).stderr
         assert "holds a credential" in said
         assert "hunter2" not in said
+    assert not site[1].requests
+
+
+@pytest.mark.parametrize(
+    "url",
+    ["http://127.0.0.1:1/a@b", "http://[::1]:1/a@b", "s3://b/1:2@c", "abfs://box@account/a"],
+)
+def test_not_every_at_sign_is_a_credential(url):
+    assert storage.absolute(url) == url
 
 
 @pytest.mark.parametrize("url", ["reference://a.wav", "dask://a.wav"])

@@ -4,21 +4,18 @@ import errno
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from fnmatch import fnmatchcase
 from functools import partial
 from typing import Any, BinaryIO
 
-from ... import limits
 from ...errors import DataError, ShardtoolError, UsageError
 from .. import local
 from ..paths import is_web
 from ..scratch import Scratch
 from ..status import START_BYTES, Status, too_large, unreadable
 from ..window import window
-from . import calls, catalogue, lease, ranges
-
-_UPLOAD_PART_BYTES = 16 * limits.MIB
+from . import calls, catalogue, lease, ranges, s3
 
 
 def forget() -> None:
@@ -90,10 +87,17 @@ def positioned(url: str) -> Iterator[tuple[Callable[[int, int], bytes], int]]:
     yield lambda count, offset: ranges.read(url, offset, min(count, size - offset)), size
 
 
-@contextmanager
-def publish(url: str, staging: str | None, durable: bool) -> Iterator[BinaryIO]:
-    """The bytes wait in a temporary file, so that a failed upload can be tried again."""
+def publish(url: str, staging: str | None, durable: bool) -> AbstractContextManager[BinaryIO]:
     _check_writable(url)
+    # An object may have a folder's name, and then hides it. What is staged has a name of ours.
+    if staging is None and (found := catalogue.status(url)) is not None and found.is_folder:
+        raise ShardtoolError("cannot write: it is a folder", path=url, remedy="name a file")
+    return _uploading(url)
+
+
+@contextmanager
+def _uploading(url: str) -> Iterator[BinaryIO]:
+    """The bytes wait in a temporary file, so that a failed upload can be tried again."""
     staged = Scratch.file()
     try:
         with open(staged, "wb") as file:
@@ -104,13 +108,14 @@ def publish(url: str, staging: str | None, durable: bool) -> Iterator[BinaryIO]:
 
 
 def _upload(staged: str, system: Any, path: str) -> None:
-    if _has_objects(system):
-        options = {"chunksize": _UPLOAD_PART_BYTES} if "s3" in system.protocol else {}
-        system.put_file(staged, path, **options)
-        return
-    system.makedirs(folder := os.path.dirname(path), exist_ok=True)
-    system.put_file(staged, hidden := f"{folder}/{local.staged_name()}")
-    system.mv(hidden, path)
+    if "s3" in system.protocol:
+        s3.upload(system, staged, path)
+    elif _has_objects(system):
+        system.put_file(staged, path)
+    else:
+        system.makedirs(folder := os.path.dirname(path), exist_ok=True)
+        system.put_file(staged, hidden := f"{folder}/{local.staged_name()}")
+        system.mv(hidden, path)
 
 
 def _has_objects(system: Any) -> bool:
@@ -120,21 +125,24 @@ def _has_objects(system: Any) -> bool:
 
 def write_new(url: str, chunks: Iterable[bytes]) -> bool:
     if is_free := catalogue.fresh_status(url) is None:
-        with publish(url, None, durable=False) as file:
+        with _uploading(url) as file:
             file.writelines(chunks)
     return is_free
 
 
 def move(source: str, target: str) -> None:
-    if status_of(source).is_folder:
+    if (found := status_of(source)).is_folder:
         for name in names(source):
             move(f"{source}/{name.removesuffix('/')}", f"{target}/{name.removesuffix('/')}")
         remove_if_empty(source)
         return
 
     def request(system: Any, path: str) -> None:
-        make = system.cp_file if _has_objects(system) else system.mv
-        make(system._strip_protocol(source), path)
+        old = system._strip_protocol(source)
+        if "s3" in system.protocol:
+            s3.copy(system, old, path, found.size)
+        else:
+            (system.cp_file if _has_objects(system) else system.mv)(old, path)
 
     make_folder(os.path.dirname(target))
     _change(target, request)

@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 from ...errors import DataError, MissingExtraError, ShardtoolError, UsageError, import_extra
 from ..paths import is_web, without_secrets
 from ..status import DeniedError, unreadable
+from . import s3
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -82,6 +83,8 @@ def _final(error: Exception, url: str) -> ShardtoolError | None:
         cause = "access is denied" if isinstance(error, OSError) else "no credentials were found"
         remedy = _CREDENTIALS.get(url.partition(":")[0], "check the credentials")
         return DeniedError(cause, path=url, remedy=remedy)
+    if kind == "TooManyRedirects":
+        return ShardtoolError("the server redirects without end", path=url)
     is_wrong = isinstance(error, ValueError | TypeError | NotImplementedError)
     if is_wrong or kind in ("ParamValidationError", "ProfileNotFound"):
         return ShardtoolError(_described(error), path=url)
@@ -111,8 +114,6 @@ def _connect(url: str) -> Any:
     scheme = url.partition(":")[0]
     options: dict[str, Any] = {"use_listings_cache": False, "skip_instance_cache": True}
     if scheme == "s3":
-        from . import s3
-
         return s3.connect(options, THREADS)
     try:
         kind = fsspec.get_filesystem_class(scheme)  # Never a chain of them, as `url_to_fs` makes.

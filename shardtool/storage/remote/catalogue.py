@@ -1,6 +1,7 @@
 """Which remote files there are. Each answer costs a request, so it is kept until `forget`."""
 
 import os
+import threading
 from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import suppress
@@ -25,9 +26,19 @@ _MOST_STATUSES = 100_000
 _listings: dict[str, Listing] = {}
 _statuses: dict[str, Status | None] = {}
 _asking: dict[str, Future[Status | None]] = {}
+_changes: dict[str, object] = {}
+"""For each folder that is being written, a token that every change replaces."""
 _names_kept = 0
+_lock = threading.Lock()
 
-os.register_at_fork(after_in_child=_asking.clear)
+
+def _in_child() -> None:
+    global _lock
+    _lock = threading.Lock()
+    _asking.clear()
+
+
+os.register_at_fork(after_in_child=_in_child)
 
 
 def status(url: str) -> Status | None:
@@ -37,7 +48,8 @@ def status(url: str) -> Status | None:
     folder, _, name = url.rpartition("/")
     above, _, folder_name = folder.rpartition("/")
     siblings, cousins = _listings.get(folder), _listings.get(above)
-    if siblings is None and cousins is not None and folder_name[:1] != ".":
+    is_walked = cousins is not None and folder_name[:1] != "." and folder not in _changes
+    if siblings is None and is_walked:
         siblings = listing(folder)  # A walk is about to list it anyway.
     if siblings is not None:
         return remember(url, siblings.get(name) or siblings.get(name + "/"))
@@ -74,19 +86,20 @@ def listing(folder: str) -> Listing:
     folder = folder.rstrip("/")
     if (found := _listings.get(folder)) is not None:
         return found
-    others = [calls.start(partial(_list, other)) for other in _following(folder)]
+    before = _changes.get(folder)
     found = _list(folder)
-    for other in others:
+    room = min(calls.THREADS, _MOST_NAMES // 4 // (len(found) + 1))  # More would not be kept.
+    for other in [calls.start(partial(_list, other)) for other in _following(folder, room)]:
         with suppress(ShardtoolError):  # It is met again in its turn.
             if not other.cancel():
                 other.result()
-    return _keep(folder, found)
+    return _keep(folder, found, before)
 
 
-def _following(folder: str) -> Iterator[str]:
+def _following(folder: str, count: int) -> Iterator[str]:
     above, _, name = folder.rpartition("/")
     later = (n for n in _listings.get(above, ()) if n[-1] == "/" and n > name + "/" and n[0] != ".")
-    for _, other in zip(range(calls.THREADS - 1), later, strict=False):
+    for _, other in zip(range(count), later, strict=False):
         if (url := f"{above}/{other[:-1]}") not in _listings:
             yield url
 
@@ -98,24 +111,31 @@ def _list(folder: str) -> Listing:
             name, entry = info["name"].rstrip("/"), _status_in(info)
             if name.strip("/") != path.strip("/"):  # Consoles mark a folder with an empty object.
                 found[name.rpartition("/")[2] + "/" * entry.is_folder] = entry
+            elif info.get("StorageClass") == "DIRECTORY":  # As s3fs gives a prefix of keys.
+                cause = "keys with two slashes in a row cannot be read"
+                raise ShardtoolError(cause, path=f"{folder}//", remedy="rename or remove them")
         return dict(sorted(found.items()))
 
+    before = _changes.get(folder)
     try:
-        return _keep(folder, calls.call(folder, request))
+        return _keep(folder, calls.call(folder, request), before)
     except DataError:  # In a bucket, a folder is there only while something is in it.
-        return _keep(folder, {})
+        return _keep(folder, {}, before)
 
 
-def _keep(folder: str, found: Listing) -> Listing:
+def _keep(folder: str, found: Listing, before: object) -> Listing:
+    """Unless another thread has changed the folder since its token was `before`."""
     global _names_kept
-    if _listings.get(folder) is not found:
+    with _lock:
+        if _changes.get(folder) is not before or _listings.get(folder) is found:
+            return found
         _names_kept += len(found) + 1
-    if _names_kept > _MOST_NAMES:
-        for other in list(_listings):
-            if not folder.startswith(other + "/"):
-                _listings.pop(other, None)
-        _names_kept = 0
-    _listings[folder] = found
+        if _names_kept > _MOST_NAMES:
+            for other in list(_listings):
+                if not folder.startswith(other + "/"):
+                    del _listings[other]
+            _names_kept = 0
+        _listings[folder] = found
     return found
 
 
@@ -133,16 +153,21 @@ def _status_in(info: dict[str, Any]) -> Status:
 def changed(url: str) -> None:
     """Drop what writing or removing a file has outdated."""
     child = ""
-    while "://" in url:
-        _statuses.pop(url, None)
-        if child not in _listings.get(url, ()) or not child.endswith("/"):
-            _listings.pop(url, None)
-        url, _, name = url.rpartition("/")
-        child = name + "/" * bool(child)
+    with _lock:
+        while "://" in url:
+            _statuses.pop(url, None)
+            if child:
+                _changes[url] = object()
+            if child not in _listings.get(url, ()) or not child.endswith("/"):
+                _listings.pop(url, None)
+            url, _, name = url.rpartition("/")
+            child = name + "/" * bool(child)
 
 
 def forget() -> None:
     global _names_kept
-    _listings.clear()
-    _statuses.clear()
-    _names_kept = 0
+    with _lock:
+        _listings.clear()
+        _statuses.clear()
+        _changes.clear()
+        _names_kept = 0

@@ -29,17 +29,19 @@ def held(url: str, busy: ShardtoolError) -> Iterator[None]:
                 if not _read(url).startswith(ours):
                     return
                 _write(url, ours)
-
-    beating = threading.Thread(target=beat, daemon=True)
-    beating.start()
-    try:
-        yield
-    finally:
-        done.set()
-        beating.join()
         with suppress(ShardtoolError):  # Left behind, it lapses.
             if _read(url).startswith(ours):
                 calls.call(url, lambda system, path: system.rm_file(path))
+
+    beating = threading.Thread(target=beat, daemon=True)
+    beating.start()
+    patience: float | None = BEAT_SECONDS  # After Ctrl-C or a fault, the store may not answer.
+    try:
+        yield
+        patience = None
+    finally:
+        done.set()
+        beating.join(patience)
 
 
 def _wait_until_free(url: str, busy: ShardtoolError) -> None:

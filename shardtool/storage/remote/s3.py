@@ -4,12 +4,17 @@ from datetime import datetime
 from email.utils import parsedate_to_datetime
 from typing import Any
 
-import fsspec
-
+from ... import limits
 from ...errors import import_extra
+
+_PART_BYTES = 16 * limits.MIB
+_PARTS_AT_ONCE = 4  # Each is in memory, in every worker.
+_COPY_BYTES = 5 * 10**9
 
 
 def connect(options: dict[str, Any], connections: int) -> Any:
+    import fsspec
+
     s3fs = import_extra("s3fs", "cloud", "an s3:// URL")
     settings = {
         "max_pool_connections": connections,
@@ -24,6 +29,22 @@ def connect(options: dict[str, Any], connections: int) -> Any:
     parsers = system.session.get_component("response_parser_factory")
     parsers.set_parser_defaults(timestamp_parser=_time)
     return system
+
+
+def upload(system: Any, file: str, path: str) -> None:
+    system.put_file(file, path, chunksize=_PART_BYTES, max_concurrency=_PARTS_AT_ONCE)
+
+
+def copy(system: Any, source: str, target: str, size: int) -> None:
+    """In one request where S3 allows. s3fs turns to parts far sooner, which some servers lack."""
+    if size > _COPY_BYTES:
+        system.cp_file(source, target)
+        return
+    old, new = (
+        dict(zip(("Bucket", "Key"), system.split_path(path)[:2], strict=True))
+        for path in (source, target)
+    )
+    system.call_s3("copy_object", CopySource=old, **new)
 
 
 def _time(written: Any) -> Any:

@@ -58,11 +58,15 @@ class WebFiles:
         return Scratch.copy(f"{url} {version}", partial(self._run, self._save, url))
 
     async def _head(self, url: str) -> tuple[int | None, str | None]:
-        async with self._answer("HEAD", url, allowed=(405, 501)) as answer:
-            if not answer.ok:
-                return None, None
-            tag = answer.headers.get("ETag") or answer.headers.get("Last-Modified")
-            return answer.content_length, tag
+        async with self._answer("HEAD", url, allowed=(403, 405, 501)) as answer:
+            if answer.ok:
+                return answer.content_length, _tag(answer)
+        # A redirect often leads to a URL that is signed for GET alone.
+        async with self._answer("GET", url, allowed=(416,), Range="bytes=0-0") as answer:
+            if answer.status == 200:
+                return answer.content_length, _tag(answer)
+            size = answer.headers.get("Content-Range", "").rpartition("/")[2]
+            return int(size) if size.isdecimal() else None, _tag(answer)
 
     async def _range(self, url: str, start: int, end: int) -> bytes:
         async with self._answer("GET", url, Range=f"bytes={start}-{end - 1}") as answer:
@@ -85,16 +89,25 @@ class WebFiles:
         headers = {**http.kwargs.get("headers", {}), "Accept-Encoding": "identity", **headers}
         session, options = await http.set_session(), http.kwargs | {"headers": headers}
         async with session.request(method, http.encode_url(url), **options) as answer:
-            status = answer.status
-            # Some sites answer for any missing file with a page.
-            if status in (404, 410) or (answer.ok and answer.content_type == "text/html"):
-                raise FileNotFoundError
-            if status in (401, 403):
-                raise PermissionError
-            if status == 416:
-                raise OSError(errno.EINVAL, "no such range")
-            if not (answer.ok or status in allowed):
-                is_passing = status >= 500 or status in (408, 429)
-                said = f"the server answers {status} {answer.reason}"
-                raise ConnectionError(said) if is_passing else ValueError(said)
+            if answer.status not in allowed:
+                _check(answer)
             yield answer
+
+
+def _check(answer: aiohttp.ClientResponse) -> None:
+    status = answer.status
+    # Some sites answer for any missing file with a page.
+    if status in (404, 410) or (answer.ok and answer.content_type == "text/html"):
+        raise FileNotFoundError
+    if status in (401, 403):
+        raise PermissionError
+    if status == 416:
+        raise OSError(errno.EINVAL, "no such range")
+    if not answer.ok:
+        is_passing = status >= 500 or status in (408, 429)
+        said = f"the server answers {status} {answer.reason}"
+        raise ConnectionError(said) if is_passing else ValueError(said)
+
+
+def _tag(answer: aiohttp.ClientResponse) -> str | None:
+    return answer.headers.get("ETag") or answer.headers.get("Last-Modified")
