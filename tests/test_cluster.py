@@ -1,9 +1,11 @@
 """The same results on a Dask cluster, or any executor, as on this machine's cores."""
 
+import os
 import pickle
 import shutil
 import subprocess
 import sys
+import time
 from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -11,21 +13,26 @@ from pathlib import Path
 import pytest
 
 import shardtool
-from tests.helpers import COMMAND, audio, clips, members, run, snapshot, tar, write_files
+from shardtool.storage import Scratch
+from shardtool.workers.cluster import executor_map
+from tests.helpers import COMMAND, audio, clips, members, run, snapshot, spawn, tar, write_files
 from tests.servers import free_port, running, wait_for
 
 _QUIET = "--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"
 
 
 @contextmanager
-def dask(workers):
+def dask(workers, **options):
     distributed = pytest.importorskip("distributed")
     command, port = (sys.executable, "-m", "dask"), free_port()
     address = f"tcp://127.0.0.1:{port}"
     with ExitStack() as stack:
-        stack.enter_context(running(*command, "scheduler", "--port", port, *_QUIET, port=port))
+        scheduler = *command, "scheduler", "--port", port, *_QUIET
+        processes = [stack.enter_context(running(*scheduler, port=port, **options))]
         worker = *command, "worker", address, "--nthreads", 1, "--no-nanny", *_QUIET
-        processes = [stack.enter_context(running(*worker, cwd="/")) for _ in range(workers)]
+        processes += [
+            stack.enter_context(running(*worker, cwd="/", **options)) for _ in range(workers)
+        ]
         with distributed.Client(address, set_as_default=False) as client:
             client.wait_for_workers(workers, timeout=60)
         yield address, processes
@@ -88,19 +95,53 @@ def test_bad_samples_are_reported_as_they_are_here(cluster):
     assert "u001" in run("pack", "in", *cluster, status=1).stderr
 
 
-def test_a_killed_worker_changes_nothing():
+def test_a_run_leaves_the_temporary_files_of_another(cluster, tmp_path):
+    def hold_a_file(folder):
+        Path(path := Scratch.file()).touch()
+        (folder / "begun").touch()
+        for _ in range(2000):
+            time.sleep(0 if (folder / "go").exists() else 0.01)
+        return path, Path(path).exists()
+
+    with shardtool.connect(cluster[1]) as executor, ThreadPoolExecutor() as pool:
+        held = pool.submit(list, executor_map(executor, hold_a_file, [tmp_path], 1, lambda _: ()))
+        wait_for(Path("begun").exists, 20)
+        with shardtool.connect(cluster[1]):
+            pass
+        Path("go").touch()
+        [(path, was_kept)] = held.result()
+    assert was_kept
+    assert not path.startswith(Scratch.path())  # Another machine may have no such folder.
+    assert not Path(path).exists()
+
+
+def test_a_killed_worker_changes_nothing_and_a_killed_scheduler_is_one_line():
     write_files("in", {f"u{n:02d}.wav": audio(160_000, seed=n) for n in range(40)})
     options = ["--max-count", "2", "--rate", "22050", "--audio", "flac"]
     run("pack", "in", "-o", "here", *options)
-    with dask(2) as (address, workers):
+    with dask(2) as (address, (scheduler, worker, _)):
         command = [*COMMAND, "pack", "in", "-o", "there", "--cluster", address, *options]
         with subprocess.Popen(command) as packing:
             wait_for(lambda: len(shards("there")) >= 3)
-            workers[0].kill()
+            worker.kill()
             assert len(shards("there")) < 20
             assert packing.wait(120) == 0
+        with subprocess.Popen([*command, "-o", "lost"], stderr=subprocess.PIPE) as packing:
+            wait_for(lambda: shards("lost"))
+            scheduler.kill()
+            said = packing.communicate(timeout=120)[1].decode()
+    assert "the cluster failed" in said
+    assert said.count("\n") == 1
     assert shards("there") == shards("here")
     assert snapshot("there").keys() == snapshot("here").keys()
+
+
+def test_a_worker_without_shardtool_says_so_and_lives(pairs, tmp_path):
+    write_files("bare", {"shardtool.py": "raise ImportError"})
+    with dask(1, env=os.environ | {"PYTHONPATH": str(tmp_path / "bare")}) as (address, processes):
+        said = spawn("verify", pairs, "--cluster", address, status=1).stderr
+        assert b"every worker needs the same shardtool" in said
+        assert all(process.poll() is None for process in processes)
 
 
 def test_no_scheduler_is_one_line(pairs, monkeypatch):

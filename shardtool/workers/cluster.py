@@ -1,10 +1,12 @@
 """Tasks on any `Executor`, whose workers may be on other machines and may run a task twice."""
 
+import logging
 import pickle
 import socket
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Executor, Future
+from concurrent.futures import CancelledError, Executor, Future, ProcessPoolExecutor
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 from uuid import uuid4
@@ -16,15 +18,58 @@ from ..version import __version__
 from .shared import R, T, advance, keep_heap, progress
 
 _CONNECT_SECONDS = 10
-_SAME_SETUP = "the scheduler and every worker need the same shardtool, with its extras"
-
-_runs_met = deque[str](maxlen=8)
+_SAME_SETUP = "every worker needs the same shardtool, with its extras"
 
 
 class _Run(NamedTuple):
     name: str
-    scratch: str
+    scratch: str | None
+    """The temporary folder to share, for workers that end without clearing their own."""
     version: str
+
+
+class _Worker:
+    """This process, whose threads may serve several runs at once."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._runs_met = deque[str](maxlen=8)
+        self._tasks = 0
+        self._owes_tidying = False
+
+    @contextmanager
+    def serving(self, run: _Run) -> Iterator[None]:
+        if run.version != __version__:
+            cause = f"a worker has shardtool {__version__}, not {run.version}"
+            raise ShardtoolError(cause, remedy=_SAME_SETUP)
+        with self._lock:
+            if run.name not in self._runs_met:
+                self._runs_met.append(run.name)
+                if run.scratch is not None:
+                    Scratch.share(run.scratch)
+                storage.forget()
+                keep_heap()
+            self._tasks += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._tasks -= 1
+                self._tidy_if_idle()
+
+    def tidy(self) -> None:
+        """Clear the temporary folder, once no task needs it."""
+        with self._lock:
+            self._owes_tidying = True
+            self._tidy_if_idle()
+
+    def _tidy_if_idle(self) -> None:
+        if self._owes_tidying and not self._tasks:
+            storage.remove_tree(Scratch.path())
+            self._owes_tidying = False
+
+
+_worker = _Worker()
 
 
 def executor_map(
@@ -35,13 +80,15 @@ def executor_map(
     files: Callable[[T], Iterable[str]],
 ) -> Iterator[R]:
     """Results, and errors too, come in the order of the tasks."""
-    run = _Run(uuid4().hex, Scratch.path(), __version__)
+    scratch = Scratch.path() if isinstance(executor, ProcessPoolExecutor) else None
+    run = _Run(uuid4().hex, scratch, __version__)
     running = deque[Future[bytes]]()
     try:
         for task in tasks:
             # As bytes, so that each attempt has the task as it was before any other changed it.
             work = pickle.dumps((task, list(filter(storage.exists, files(task)))))
-            running.append(executor.submit(_perform, run, function, work))
+            with _cluster_faults():
+                running.append(_submit(executor, run, function, work))
             while running and (len(running) >= 2 * jobs or running[0].done()):
                 yield _result(running.popleft())
         while running:
@@ -51,21 +98,48 @@ def executor_map(
             future.cancel()
 
 
+def _submit(executor: Executor, *arguments: Any) -> Future[bytes]:
+    if not type(executor).__module__.startswith("distributed"):
+        return executor.submit(_perform, *arguments)
+    # Dask's worker shuts down over a task that it cannot import, unless the task itself does that.
+    cloudpickle = import_extra("cloudpickle", "cluster", "a cluster")
+    return executor.submit(pickle.loads, cloudpickle.dumps(_Performance(arguments)))
+
+
+class _Performance:
+    """Unpickling it performs the task, and gives the result."""
+
+    def __init__(self, arguments: tuple[Any, ...]) -> None:
+        self._arguments = arguments
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _perform, self._arguments
+
+
 def _result(future: Future[bytes]) -> Any:
-    try:
+    with _cluster_faults():
         done, value = pickle.loads(future.result())
-    except Exception as error:
-        # Dask's and the standard library's own errors say that the cluster failed, not a task.
-        if type(error).__module__.partition(".")[0] not in ("distributed", "concurrent"):
-            if not isinstance(error, ImportError) and "deserializ" not in str(error):
-                raise
-            raise ShardtoolError("the cluster cannot load the task", remedy=_SAME_SETUP) from error
-        said = " ".join(str(error).split()) or type(error).__name__
-        raise ShardtoolError(f"the cluster failed: {said}") from error
     advance(done)
     if isinstance(value, _Failure):
         raise value.error
     return value
+
+
+@contextmanager
+def _cluster_faults() -> Iterator[None]:
+    try:
+        yield
+    except CancelledError as error:
+        cause = "the cluster failed: its scheduler has gone, or has cancelled a task"
+        raise ShardtoolError(cause, remedy="run it again to go on") from error
+    except Exception as error:
+        # Dask's and the standard library's own errors say that the cluster failed, not a task.
+        if type(error).__module__.partition(".")[0] not in ("distributed", "concurrent"):
+            if not isinstance(error, ImportError) and "Can't get attribute" not in str(error):
+                raise
+            raise ShardtoolError("the cluster cannot load the task", remedy=_SAME_SETUP) from error
+        said = " ".join(str(error).split()) or type(error).__name__
+        raise ShardtoolError(f"the cluster failed: {said}") from error
 
 
 class _Failure(NamedTuple):
@@ -78,27 +152,16 @@ def _perform(run: _Run, function: Callable[[T], R], work: bytes) -> bytes:
     counts: list[int] = []
     token = progress.set(counts.append)
     try:
-        _join(run)
-        task, files = pickle.loads(work)
-        for path in files:
-            _check_visible(path)
-        value: object = function(task)
+        with _worker.serving(run):
+            task, files = pickle.loads(work)
+            for path in files:
+                _check_visible(path)
+            value: object = function(task)
     except ShardtoolError as error:
         value = _Failure(error)
     finally:
         progress.reset(token)
     return pickle.dumps((sum(counts), value))
-
-
-def _join(run: _Run) -> None:
-    if run.version != __version__:
-        cause = f"a worker has shardtool {__version__}, not {run.version}"
-        raise ShardtoolError(cause, remedy=_SAME_SETUP)
-    if run.name not in _runs_met:
-        _runs_met.append(run.name)
-        Scratch.share(run.scratch)
-        storage.forget()
-        keep_heap()
 
 
 def _check_visible(path: str) -> None:
@@ -124,13 +187,30 @@ def connect(cluster: Any) -> Iterator[Executor]:
         raise ShardtoolError(cause, path=str(cluster)) from None
     except ValueError as error:
         raise UsageError(f"not an address: {error}", remedy="write tcp://HOST:PORT") from None
-    with client:
+    with _without_tracebacks(), client:
         executor = client.get_executor(pure=False, retries=2)
         executor.threads = sum(client.nthreads().values())
         try:
             yield executor
         finally:
             with suppress(Exception):  # A cluster that has failed has been reported.
-                client.run(
-                    storage.remove_tree, Scratch.path(), on_error="ignore", callback_timeout=5
-                )
+                client.run(_tidy, Scratch.path(), on_error="ignore", callback_timeout=5)
+
+
+def _tidy(coordinators_folder: str) -> None:
+    if Scratch.path() != coordinators_folder:  # A worker may be a thread of the coordinator.
+        _worker.tidy()
+
+
+@contextmanager
+def _without_tracebacks() -> Iterator[None]:
+    """Dask's client logs them when it loses its scheduler, which is raised as an error anyway."""
+
+    def is_plain(record: logging.LogRecord) -> bool:
+        return not record.exc_info
+
+    (logger := logging.getLogger("distributed.client")).addFilter(is_plain)
+    try:
+        yield
+    finally:
+        logger.removeFilter(is_plain)
