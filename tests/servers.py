@@ -4,10 +4,13 @@ import asyncio
 import re
 import socket
 import subprocess
+import sys
 import threading
 import time
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+
+import pytest
 
 KEY, SECRET = "test-key", "test-secret-9f2c"
 
@@ -57,6 +60,26 @@ def s3_environment(port):
         "AWS_DEFAULT_REGION": "us-east-1",
         "AWS_EC2_METADATA_DISABLED": "true",
     }
+
+
+_QUIET = "--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"
+
+
+@contextmanager
+def dask(workers, **options):
+    distributed = pytest.importorskip("distributed")
+    command, port = (sys.executable, "-m", "dask"), free_port()
+    address = f"tcp://127.0.0.1:{port}"
+    with ExitStack() as stack:
+        scheduler = *command, "scheduler", "--port", port, *_QUIET
+        processes = [stack.enter_context(running(*scheduler, port=port, **options))]
+        worker = *command, "worker", address, "--nthreads", 1, "--no-nanny", *_QUIET
+        processes += [
+            stack.enter_context(running(*worker, cwd="/", **options)) for _ in range(workers)
+        ]
+        with distributed.Client(address, set_as_default=False) as client:
+            client.wait_for_workers(workers, timeout=60)
+        yield address, processes
 
 
 @dataclass

@@ -3,11 +3,10 @@
 import os
 import pickle
 import shutil
+import socket
 import subprocess
-import sys
 import time
 from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import pytest
@@ -16,26 +15,7 @@ import shardtool
 from shardtool.storage import Scratch
 from shardtool.workers.cluster import executor_map
 from tests.helpers import COMMAND, audio, clips, members, run, snapshot, spawn, tar, write_files
-from tests.servers import free_port, running, wait_for
-
-_QUIET = "--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"
-
-
-@contextmanager
-def dask(workers, **options):
-    distributed = pytest.importorskip("distributed")
-    command, port = (sys.executable, "-m", "dask"), free_port()
-    address = f"tcp://127.0.0.1:{port}"
-    with ExitStack() as stack:
-        scheduler = *command, "scheduler", "--port", port, *_QUIET
-        processes = [stack.enter_context(running(*scheduler, port=port, **options))]
-        worker = *command, "worker", address, "--nthreads", 1, "--no-nanny", *_QUIET
-        processes += [
-            stack.enter_context(running(*worker, cwd="/", **options)) for _ in range(workers)
-        ]
-        with distributed.Client(address, set_as_default=False) as client:
-            client.wait_for_workers(workers, timeout=60)
-        yield address, processes
+from tests.servers import dask, wait_for
 
 
 @pytest.fixture(scope="module")
@@ -147,7 +127,10 @@ def test_a_worker_without_shardtool_says_so_and_lives(pairs, tmp_path):
 def test_no_scheduler_is_one_line(pairs, monkeypatch):
     pytest.importorskip("distributed")
     monkeypatch.setattr("shardtool.workers.cluster._CONNECT_SECONDS", 0.2)
-    said = run("verify", pairs, "--cluster", f"tcp://127.0.0.1:{free_port()}", status=1).stderr
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{deaf.getsockname()[1]}"
+        said = run("verify", pairs, "--cluster", address, status=1).stderr
     assert "no Dask scheduler answers" in said
     assert said.count("\n") == 1
 

@@ -21,6 +21,8 @@ def read_texts(path: str, encoding: str | None = None) -> dict[str, str]:
         if not text or texts.setdefault(key, text[0]) != text[0]:
             cause = f"{key} is given two texts" if text else "the line has no space or tab"
             raise DataError(cause, path=path, line=number, remedy="write a key and its text")
+    if not texts:
+        raise DataError("it is empty", path=path)
     return texts
 
 

@@ -62,7 +62,7 @@ class Corpus:
         unused = self._unused.get(folder)
         if unused is None:
             unused = self._unused[folder] = set()
-            with suppress(DataError):
+            with suppress(DataError, storage.DeniedError):  # A bucket may allow reading alone.
                 unused.update(self.files.names(folder + "/"))
                 self._visited.add(folder)
         if name in unused:

@@ -144,6 +144,8 @@ class Table:
                 self._base = self._base if is_absolute else base
                 return found
             tried.append(path)
+        for path in filter(storage.is_url, tried):
+            storage.check_access(path)
         key = self.corpus.key_of(tried[0])
         remedy = None if self._base or is_absolute else "if it is elsewhere, give --root"
         cause = f"the file is missing: there is no {' or '.join(dict.fromkeys(tried))}"

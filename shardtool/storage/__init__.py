@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "START_BYTES",
+    "DeniedError",
     "Scratch",
     "Status",
     "Wanted",

@@ -35,6 +35,7 @@ def test_new_texts_however_they_were_saved(saved):
     [
         ("u01 typo", 2, "'u01', but no sample has that key"),
         ("u001 a\nu001 b", 1, "line 2: u001 is given two texts"),
+        ("\n", 1, "it is empty"),
         ("u001,text", 1, "no space or tab"),
     ],
 )

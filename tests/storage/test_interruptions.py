@@ -164,3 +164,13 @@ def test_an_outage_within_a_decoder_is_no_bad_sample(bucket):
         sample.read()
     assert len(found) == 1
     assert not isinstance(raised.value, shardtool.DataError)
+
+
+def test_a_table_needs_no_listing_and_a_denied_file_is_not_missing(bucket):
+    write_files(bucket.folder, {"audio/a.wav": audio(), "audio/b.wav": audio()})
+    table = f"path,text\n{bucket.url}/audio/a.wav,one\n{bucket.url}/audio/b.wav,two\n"
+    write_files(".", {"table.csv": table})
+    bucket.proxy.fault = lambda request: "list-type" in request.target and 403
+    assert [row["text"] for row in rows("table.csv")] == ["one", "two"]
+    bucket.proxy.fault = lambda request: not request.target.endswith("a.wav") and 403
+    assert "access is denied" in run("manifest", "table.csv", "--skip-bad", status=1).stderr
