@@ -129,7 +129,8 @@ class Field(msgspec.Struct, omit_defaults=True, gc=False):
         digest = xxh3_64()
         for offset in range(0, self.size or 0, _CHUNK_BYTES):
             chunk = self.read_at(offset, _CHUNK_BYTES)
-            digest.update(chunk)
+            if self.xxh3 is not None:
+                digest.update(chunk)
             yield chunk
         if self.data is None and self.xxh3 not in (None, digest.hexdigest()):
             raise self._changed()

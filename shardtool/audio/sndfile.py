@@ -1,5 +1,6 @@
 """Decoding and encoding by libsndfile."""
 
+import atexit
 import os
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -24,6 +25,10 @@ _EXACT_CONTAINERS = {"wav", "aiff", "sphere", "caf", "w64", "au", "ogg"}
 _PRE_ROLL_SECONDS = {"vorbis": 2, "opus": 30}
 _COPY_BYTES = range(1 << 15, 1 << 24)
 """Sizes at which a copy to a scratch file costs less than libsndfile's calls back into Python."""
+
+_spare_files: list[BinaryIO] = []
+os.register_at_fork(after_in_child=_spare_files.clear)
+atexit.register(lambda: [file.close() for file in _spare_files])
 
 
 class UnreadableError(DataError):
@@ -69,10 +74,8 @@ class SndfileReader(Reader):
         self._file = ViewFile(self._view)
         with self._calling(UnreadableError):
             if copy:
-                with _scratch_file() as scratch:
-                    scratch.write(self._view.buffer(0, self._view.size))
-                    scratch.seek(0)
-                    self._sound = SoundFile(os.dup(scratch.fileno()))
+                scratch = self._held.enter_context(_copy_of(self._view))
+                self._sound = SoundFile(os.dup(scratch))
             else:
                 self._sound = SoundFile(self._file)
             self._held.enter_context(self._sound)
@@ -134,7 +137,9 @@ class Mp3Reader(Reader):
     ) -> Iterator[Samples]:
         assert stop is not None
         frames, skip = self._stream.frames_from(start)
-        with SndfileReader(frames) as reader:
+        with SndfileReader(
+            frames, whole=frames.size < 4 * (stop - start) * self.channels
+        ) as reader:
             if (reader.sample_rate, reader.channels) != (self.sample_rate, self.channels):
                 raise damaged("MP3", "its frames change format")
             yield from reader._pieces(skip, skip + stop - start, step, dtype)
@@ -154,6 +159,24 @@ def write(blocks: Iterable[NDArray[Any]], rate: int, channels: int, **settings: 
             raise DataError(f"the audio cannot be encoded: {error.error_string}") from error
         file.seek(0)
         return file.read()
+
+
+@contextmanager
+def _copy_of(view: View) -> Iterator[int]:
+    """In a file that is used again, since new pages cost more than the copying does."""
+    try:
+        file = _spare_files.pop()
+    except IndexError:
+        file = _scratch_file()
+    descriptor, data, done = file.fileno(), memoryview(view.buffer(0, view.size)), 0
+    while done < len(data):
+        done += os.pwrite(descriptor, data[done:], done)
+    os.ftruncate(descriptor, done)
+    os.lseek(descriptor, 0, os.SEEK_SET)
+    owner = os.getpid()
+    yield descriptor
+    if owner == os.getpid():
+        _spare_files.append(file)
 
 
 def _scratch_file() -> BinaryIO:

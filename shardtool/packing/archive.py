@@ -32,6 +32,11 @@ class Packer(msgspec.Struct, frozen=True, kw_only=True):
     gzip: bool = False
     skip_bad: bool = False
 
+    def works_on(self, sample: Sample) -> bool:
+        """Whether there is more to do than to copy it."""
+        is_cut = any(field.span for field in sample.fields.values())
+        return is_cut or (self.recipe is not None and self.recipe.is_costly)
+
     def write(
         self, samples: Iterable[Sample], writer: Writer, note: Callable[[Note], None]
     ) -> Iterator[Sample | DataError]:
@@ -39,8 +44,7 @@ class Packer(msgspec.Struct, frozen=True, kw_only=True):
         samples = ahead(samples, all_bytes)
         first = list(islice(samples, 1))
         samples = chain(first, samples)
-        has_spans = any(field.span for sample in first for field in sample.fields.values())
-        if has_spans or (self.recipe is not None and self.recipe.is_costly):
+        if any(map(self.works_on, first)):
             loaded = workers.thread_map(partial(self._load, note, False), samples, writer.threads)
         else:
             loaded = chain.from_iterable(

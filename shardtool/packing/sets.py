@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from functools import partial
-from itertools import chain, islice
+from itertools import islice
 
 from .. import storage, workers
 from ..dataset import Dataset
@@ -29,26 +29,22 @@ def write_set(
     listed = {entry.name: entry for entry in destination.listed}
     jobs, executor, site = dataset.jobs, dataset.executor, destination.site
     tasks = _plan(samples, destination, options, dataset)
-    # Shards too few to go round share the cores among their threads.
-    first = deque(islice(tasks, 0 if executor else jobs))
-    threads = -(-jobs // len(first)) if first else 1
     spools = deque[str | None]()
 
     def completed(task: Task) -> Task:
-        task.threads, task.listed = threads, listed.get(task.name)
+        task.listed = listed.get(task.name)
         spools.append(task.spool)
         return task
 
     def files(task: Task) -> list[str]:
         return [*task.samples.files(), destination.folder if compares else site.token_path]
 
-    tasks = map(completed, chain(workers.drain(first), tasks))
+    tasks = map(completed, tasks if executor else _with_threads(tasks, jobs, packer))
     compares = destination.compares
     action = partial(shard.compare, packer, destination.folder)
     action = action if compares else partial(shard.write, packer, site)
-    is_costly = packer.gzip or (packer.recipe is not None and packer.recipe.is_costly)
     receipts = []
-    done = workers.ordered_map(action, tasks, jobs, partial(_seconds, is_costly), executor, files)
+    done = workers.ordered_map(action, tasks, jobs, partial(_seconds, packer), executor, files)
     with closing(done):
         for receipt in done:
             if spool := spools.popleft():  # Only now, as a cluster may run a task again.
@@ -87,8 +83,27 @@ def _plan(
     return plan.by_limits(samples, draft, options.max_count, options.size_limit, note)
 
 
-def _seconds(is_costly: bool, task: Task) -> float:
+def _with_threads(tasks: Iterator[Task], jobs: int, packer: Packer) -> Iterator[Task]:
+    """Shards too few to go round share the cores among their threads, as do the last slow ones."""
+    waiting = deque(islice(tasks, jobs))
+    threads = -(-jobs // max(1, len(waiting)))
+    if jobs > 1 and waiting and _is_slow(packer, waiting[0]):
+        for task in tasks:
+            waiting.append(task)
+            yield waiting.popleft()
+        threads = max(threads, 2)
+    for task in workers.drain(waiting):
+        task.threads = threads
+        yield task
+    yield from tasks
+
+
+def _is_slow(packer: Packer, task: Task) -> bool:
+    return packer.gzip or packer.works_on(task.samples[0])
+
+
+def _seconds(packer: Packer, task: Task) -> float:
     """A guess from the first sample, for whether to start workers."""
     fields = task.samples[0].fields.values()
     size = sum(field.size or storage.guess_size(field.path) for field in fields)
-    return len(task.samples) * (5e-5 + size * (1e-8 if is_costly else 1e-9))
+    return len(task.samples) * (5e-5 + size * (1e-8 if _is_slow(packer, task) else 1e-9))

@@ -3,9 +3,10 @@
 import io
 import os
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import BinaryIO, Generic, TypeVar
 
-from ..workers import thread_map
+from ..workers import behind, thread_map
 from .header import END_MARKER
 
 T = TypeVar("T")
@@ -15,6 +16,7 @@ PLAIN_BLOCK_BYTES = 1 << 21
 GZIP_BLOCK_BYTES = 1 << 18
 """Between flush points: a read inflates half of this in vain, and less would compress worse."""
 
+_BLOCKS_IN_TURN = 8
 _PIECES_PER_WRITE = 1024  # IOV_MAX on Linux and macOS.
 
 
@@ -43,10 +45,15 @@ class Writer:
         if self.gzip:
             yield from self._write_gzip(blocks)
             return
-        for block in blocks:
-            self._put(block.pieces, block.end - block.start)
-            yield block
+        blocks = iter(blocks)
+        # Only a long archive is worth a thread that writes one block while the next is read.
+        yield from map(self._written, islice(blocks, _BLOCKS_IN_TURN if self.threads > 1 else None))
+        yield from behind(self._written, blocks)
         self._put([END_MARKER], len(END_MARKER))
+
+    def _written(self, block: Block[T]) -> Block[T]:
+        self._put(block.pieces, block.end - block.start)
+        return block
 
     def _write_gzip(self, blocks: Iterable[Block[T]]) -> Iterator[Block[T]]:
         from . import seekable

@@ -88,9 +88,16 @@ def drain(queue: deque[T]) -> Iterator[T]:
 
 def thread_map(function: Callable[[T], R], tasks: Iterable[T], threads: int) -> Iterator[R]:
     """Map on threads, for work that releases the GIL, looking only a little ahead."""
-    if threads <= 1:
-        yield from map(function, tasks)
-        return
+    return map(function, tasks) if threads <= 1 else _on_threads(function, tasks, threads)
+
+
+def behind(function: Callable[[T], R], tasks: Iterator[T]) -> Iterator[R]:
+    """Map on one other thread, and so in order, while the next tasks are made."""
+    for first in tasks:
+        yield from _on_threads(function, chain([first], tasks), 1)
+
+
+def _on_threads(function: Callable[[T], R], tasks: Iterable[T], threads: int) -> Iterator[R]:
     from concurrent.futures import Future, ThreadPoolExecutor
 
     running = deque[Future[R]]()
@@ -103,4 +110,5 @@ def thread_map(function: Callable[[T], R], tasks: Iterable[T], threads: int) -> 
         for future in drain(running):
             yield future.result()
     finally:
-        pool.shutdown(wait=False, cancel_futures=True)  # Ctrl-C must not wait for the queue.
+        # Ctrl-C must not wait for the queue. What runs `behind` may be writing to a file, though.
+        pool.shutdown(wait=threads == 1, cancel_futures=True)
