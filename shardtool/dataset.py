@@ -210,7 +210,7 @@ class Dataset(Ledger):
     ) -> Iterator[R]:
         job.selection, job.texts = Selection((), None, ()), {}
         outcomes = self._on_cores(job, function, cut(chosen, {}, job, self._cores))
-        return chain.from_iterable(map(self._results, outcomes))
+        return self.unless_all_bad(chain.from_iterable(map(self._results, outcomes)))
 
     def _ordered(self, encode: Callable[[Sample], bytes]) -> Iterator[bytes]:
         assert self._order is not None

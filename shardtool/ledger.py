@@ -29,6 +29,19 @@ class Ledger:
             raise problem
         self.problems.append(problem.with_traceback(None))
 
+    def unless_all_bad(self, results: Iterable[R]) -> Iterator[R]:
+        """For a later stage of a pass. Skipping every sample is no success."""
+        results = iter(results)
+        for first in results:
+            yield first
+            yield from results
+            return
+        self._refuse_all_bad()
+
+    def _refuse_all_bad(self) -> None:
+        if self.problems and not self.left_out:
+            raise DataError(f"no samples are left: every one is bad, such as {self.problems[0]}")
+
     def _results(self, outcome: Outcome[R]) -> Iterator[R]:
         for output in outcome.outputs:
             if not isinstance(output, _EVENTS):
@@ -56,8 +69,8 @@ class Ledger:
         if not total.met and selection.keys is None:
             raise self._nothing()
         selection.check_names(total.names)
-        if self.problems and not (given or self.left_out):
-            raise DataError(f"no samples are left: every one is bad, such as {self.problems[0]}")
+        if not given:
+            self._refuse_all_bad()
         if selection.keys is None and (strays := sorted(job.texts.keys() - total.keys)):
             raise UsageError(f"a new text is given for {strays[0]!r}, but no sample has that key")
         for key in sorted((selection.keys or frozenset()) - total.keys):

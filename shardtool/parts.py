@@ -190,7 +190,9 @@ def cut(
                 item.forget_reads()
             part.samples.append(item)
             part.seconds += _sample_seconds(item, job.content)
-        if part.seconds >= full or isinstance(item, DataError):
+        # A scan costs by the sample, of which a large shard may hold any number.
+        is_scan = isinstance(item, Shard) and item.entry is None and part.seconds >= full / 20
+        if part.seconds >= full or is_scan or isinstance(item, DataError):
             yield part
             part, has_shards = Part(Batch(), [], axes, 0.0), False
     if part.samples or part.rest:

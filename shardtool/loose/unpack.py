@@ -42,8 +42,10 @@ def unpack(
     dataset.avoid(folder)
     if layout == "plain":
         write = partial(_write_plain, Output(folder))
-        is_far = storage.is_url(folder)
-        lost = Counter(_on_threads(dataset, write) if is_far else dataset.map(write, probed=False))
+        if storage.is_url(folder):
+            lost = Counter(dataset.unless_all_bad(_on_threads(dataset, write)))
+        else:
+            lost = Counter(dataset.map(write, probed=False))
         if lost[True]:
             dataset.notes.add(Note(_SPLITS_LOST))
         return lost.total()

@@ -11,7 +11,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Protocol
 
 from .. import storage
 from ..errors import ShardtoolError
@@ -21,8 +21,18 @@ from .shared import keep_heap, progress
 FORKS = sys.platform == "linux"
 """Elsewhere, system libraries may not survive a fork."""
 
+
+class _Process(Protocol):
+    """What is needed of a `multiprocessing.Process`."""
+
+    @property
+    def exitcode(self) -> int | None: ...
+    def kill(self) -> None: ...
+    def join(self, timeout: float | None = None) -> None: ...
+
+
 _is_worker = False
-_unreaped: list[int] = []
+_unreaped: list[_Process] = []
 
 
 def may_have_children() -> bool:
@@ -35,13 +45,12 @@ class Worker:
     """It answers each task with a result or an error, and before that with any progress."""
 
     def __init__(self, function: Callable[[Any], object]) -> None:
-        _unreaped[:] = [pid for pid in _unreaped if _wait(pid, os.WNOHANG) is None]
         (tasks, self._tasks), (self.answers, answers) = _pipe(), _pipe()
         setting = function, Scratch.path(), progress.get() is not None, os.getpid()
         # Ctrl-C is for the parent, which stops the workers; they inherit the mask and keep it.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
         try:
-            self._pid: int | None = (_fork if FORKS else _spawn)(tasks, answers, setting)
+            self._process: _Process = (_Forked if FORKS else _spawn)(tasks, answers, setting)
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
             os.close(tasks)
@@ -61,30 +70,25 @@ class Worker:
         return kind, value
 
     def kill(self) -> None:
-        if self._pid is not None:
-            with suppress(ProcessLookupError):
-                os.kill(self._pid, signal.SIGKILL)
+        self._process.kill()
 
     def close(self, waits: bool) -> None:
         os.close(self._tasks)
         os.close(self.answers)
-        if self._pid is not None and _wait(self._pid, 0 if waits else os.WNOHANG) is None:
-            _unreaped.append(self._pid)
+        if waits:
+            self._process.join()
+        _unreaped.append(self._process)
+        for process in _unreaped:
+            process.join(0)
+        _unreaped[:] = [process for process in _unreaped if process.exitcode is None]
 
     def _died(self) -> ShardtoolError:
-        code, self._pid = (self._pid and _wait(self._pid, 0)) or 0, None
+        self._process.join()
+        code = self._process.exitcode or 0
         how = f"was killed by signal {-code}" if code < 0 else f"exited with status {code}"
         return ShardtoolError(
             f"a worker process {how}", remedy="if memory ran out, run again with a lower -j"
         )
-
-
-def _wait(pid: int, options: int) -> int | None:
-    """Its exit code, or None if it is still running."""
-    with suppress(ChildProcessError):
-        ended, status = os.waitpid(pid, options)
-        return os.waitstatus_to_exitcode(status) if ended else None
-    return 0
 
 
 def _pipe() -> tuple[int, int]:
@@ -93,21 +97,37 @@ def _pipe() -> tuple[int, int]:
     return ends
 
 
-def _fork(tasks: int, answers: int, setting: tuple[Any, ...]) -> int:
-    for stream in (sys.stdout, sys.stderr):  # A child must not print what is buffered again.
-        with suppress(AttributeError, OSError, ValueError):
-            stream.flush()
-    return os.fork() or _serve(tasks, answers, *setting)
+class _Forked:
+    def __init__(self, tasks: int, answers: int, setting: tuple[Any, ...]) -> None:
+        for stream in (sys.stdout, sys.stderr):  # A child must not print what is buffered again.
+            with suppress(AttributeError, OSError, ValueError):
+                stream.flush()
+        self.exitcode: int | None = None
+        self._pid = os.fork() or _serve(tasks, answers, *setting)
+
+    def kill(self) -> None:
+        if self.exitcode is None:
+            with suppress(ProcessLookupError):
+                os.kill(self._pid, signal.SIGKILL)
+
+    def join(self, timeout: float | None = None) -> None:
+        """Any timeout counts as 0."""
+        try:
+            if self.exitcode is None:
+                ended, status = os.waitpid(self._pid, 0 if timeout is None else os.WNOHANG)
+                self.exitcode = os.waitstatus_to_exitcode(status) if ended else None
+        except ChildProcessError:  # The program reaps its children itself.
+            self.exitcode = 0
 
 
-def _spawn(tasks: int, answers: int, setting: tuple[Any, ...]) -> int:
+def _spawn(tasks: int, answers: int, setting: tuple[Any, ...]) -> _Process:
     import multiprocessing
 
     arguments = _Inherited(tasks), _Inherited(answers), *setting
     process = multiprocessing.get_context("spawn").Process(target=_serve, args=arguments)
     process.daemon = True
     process.start()
-    return process.pid or 0
+    return process
 
 
 class _Inherited(int):

@@ -78,7 +78,9 @@ def test_a_speaker_goes_by_any_of_its_names():
     assert [row["key"] for row in rows("in", "--where", "speaker=8")] == ["u001"]
 
 
-@pytest.mark.parametrize("command", [["manifest"], ["stats"], ["frames"], ["pack"]])
+@pytest.mark.parametrize(
+    "command", [["manifest"], ["manifest", "--limit", 5], ["stats"], ["frames"], ["pack"]]
+)
 def test_skipping_every_sample_is_no_success(command):
     write_files("in", {"a.wav": b"RIFFxx"})
     assert "a.wav" in run(*command, "in", "--skip-bad", status=1).stderr
