@@ -1,7 +1,8 @@
 """Any source as a stream of samples: the one way in for every command."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from contextlib import closing
 from functools import partial
 from itertools import chain, groupby, islice
 from operator import attrgetter
@@ -187,7 +188,8 @@ class Dataset(Ledger):
         """
         job = msgspec.structs.replace(self._job, probes=probed, content=content, rescan=rescan)
         if self._order is None and self._limit is None:
-            return self._account(job, self._on_cores(job, function, self._parts(job)), None)
+            outcomes = self._on_cores(job, function, self._parts(job))
+            return _ending(outcomes, self._account(job, outcomes, None))
         return self._map(job, function, self.samples(probed=False))
 
     def map_samples(
@@ -210,7 +212,8 @@ class Dataset(Ledger):
     ) -> Iterator[R]:
         job.selection, job.texts = Selection((), None, ()), {}
         outcomes = self._on_cores(job, function, cut(chosen, {}, job, self._cores))
-        return self.unless_all_bad(chain.from_iterable(map(self._results, outcomes)))
+        results = chain.from_iterable(map(self._results, outcomes))
+        return _ending(outcomes, self.unless_all_bad(results))
 
     def _ordered(self, encode: Callable[[Sample], bytes]) -> Iterator[bytes]:
         assert self._order is not None
@@ -265,7 +268,7 @@ class Dataset(Ledger):
 
     def _on_cores(
         self, job: Job, function: Callable[[Sample], R], parts: Iterable[Part]
-    ) -> Iterator[Outcome[R]]:
+    ) -> Generator[Outcome[R], None, None]:
         run = partial(job.run, function)
         first = list(islice(parts := iter(parts), 1))
         # Sending a pipe's bytes to a worker costs more than measuring them here.
@@ -292,6 +295,12 @@ def opened(source: Source | Iterable[Source] | Dataset, options: dict[str, Any])
     if options:
         raise UsageError(f"give {', '.join(options)} to shardtool.open, as the source is open")
     return source
+
+
+def _ending(work: Generator[Any, None, None], results: Iterator[R]) -> Iterator[R]:
+    """An error's traceback would keep the work alive, and its workers writing."""
+    with closing(work):
+        yield from results
 
 
 def _own_group(source: str) -> str | None:

@@ -123,6 +123,8 @@ class Job(msgspec.Struct, kw_only=True):
         forgets = self.content and function is not same
         for item in items:
             if not isinstance(item, Sample):
+                if isinstance(item, DataError) and item.key in texts:
+                    outcome.keys.add(item.key)
                 if isinstance(item, Note) or item.key is None or selection.wants_key(item.key):
                     yield item
                 continue

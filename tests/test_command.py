@@ -14,7 +14,8 @@ from tests.manual import page, shell
 
 @pytest.mark.parametrize("name", COMMANDS)
 def test_each_command_has_an_example_and_is_in_the_manual(name):
-    assert f"shardtool {name} " in run(name, "--help").stdout
+    said = run(name, "--help").stdout
+    assert f"shardtool {name} " in said and "\n  [SOURCE]" not in said
     assert f"`{name}" in page("commands")
 
 

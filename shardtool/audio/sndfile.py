@@ -3,6 +3,7 @@
 import atexit
 import os
 import tempfile
+import threading
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any, BinaryIO
@@ -47,6 +48,14 @@ class SoundFile(soundfile.SoundFile):  # type: ignore[misc]
 
     def flush(self) -> None:
         """Nothing here is worth an fsync."""
+
+
+def _renew_lock() -> None:
+    """soundfile opens files under a lock, which another thread may have held at a fork."""
+    soundfile.SoundFile._sf_error_lock = threading.Lock()
+
+
+os.register_at_fork(after_in_child=_renew_lock)
 
 
 class SndfileReader(Reader):

@@ -9,6 +9,7 @@ from ..errors import DataError, ShardtoolError
 from ..probe import plain
 from ..roles import extension
 from ..sample import Sample
+from ..workers import unbroken
 
 File = tuple[str, Iterable[bytes]]
 """A name and its content."""
@@ -36,6 +37,7 @@ class Output:
         self.folder = folder
         self._made: set[str] = set()
 
+    @unbroken()
     def write_together(self, files: Iterable[File]) -> None:
         """All of the files, or none. Each gets its name only once it is complete."""
         written: list[str] = []

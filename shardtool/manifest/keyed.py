@@ -6,7 +6,7 @@ from contextlib import nullcontext
 
 from .. import storage
 from ..errors import DataError
-from ..text import read_lines
+from ..text import check_encoding, read_lines
 
 
 def read_keys(path: str) -> list[str]:
@@ -15,11 +15,13 @@ def read_keys(path: str) -> list[str]:
 
 def read_texts(path: str, encoding: str | None = None) -> dict[str, str]:
     """Each key's text, which follows it after a tab, or else a space, as in Kaldi's `text`."""
+    if encoding is not None:
+        check_encoding(encoding)
     texts: dict[str, str] = {}
     for number, line in _lines(path, encoding):
         key, *text = map(str.strip, line.split("\t" if "\t" in line else None, 1))
         if not text or texts.setdefault(key, text[0]) != text[0]:
-            cause = f"{key} is given two texts" if text else "the line has no space or tab"
+            cause = f"{key} is given two texts" if text else "no text follows a space or tab"
             raise DataError(cause, path=path, line=number, remedy="write a key and its text")
     if not texts:
         raise DataError("it is empty", path=path)

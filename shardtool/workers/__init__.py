@@ -7,12 +7,12 @@ from itertools import chain
 from typing import TYPE_CHECKING
 
 from ..errors import ShardtoolError, UsageError
-from .shared import R, T, advance, keep_heap, progress
+from .shared import R, T, advance, keep_heap, progress, unbroken
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
-__all__ = ["R", "T", "advance", "keep_heap", "progress"]
+__all__ = ["R", "T", "advance", "keep_heap", "progress", "unbroken"]
 
 POOL_SECONDS = 0.08
 """Estimated work below which starting processes costs more than it gains."""

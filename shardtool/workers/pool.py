@@ -81,6 +81,6 @@ class _Pool(Generic[T, R]):
     def stop(self) -> None:
         workers = [*self._busy, *self._idle]
         for worker in workers:
-            worker.kill()
+            worker.stop()
         for worker in workers:  # An idle one can touch nothing more, so it is not waited for.
             worker.close(waits=worker in self._busy)

@@ -16,10 +16,13 @@ from typing import Any, NoReturn, Protocol
 from .. import storage
 from ..errors import ShardtoolError
 from ..storage import Scratch
-from .shared import keep_heap, progress
+from .shared import STOP, keep_heap, progress
 
 FORKS = sys.platform == "linux"
 """Elsewhere, system libraries may not survive a fork."""
+
+_GRACE_SECONDS = 2
+"""For a worker that is told to stop to finish what is `unbroken`."""
 
 
 class _Process(Protocol):
@@ -27,7 +30,8 @@ class _Process(Protocol):
 
     @property
     def exitcode(self) -> int | None: ...
-    def kill(self) -> None: ...
+    @property
+    def pid(self) -> int | None: ...
     def join(self, timeout: float | None = None) -> None: ...
 
 
@@ -48,7 +52,7 @@ class Worker:
         (tasks, self._tasks), (self.answers, answers) = _pipe(), _pipe()
         setting = function, Scratch.path(), progress.get() is not None, os.getpid()
         # Ctrl-C is for the parent, which stops the workers; they inherit the mask and keep it.
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, STOP})
         try:
             self._process: _Process = (_Forked if FORKS else _spawn)(tasks, answers, setting)
         finally:
@@ -69,18 +73,28 @@ class Worker:
             raise self._died() from None
         return kind, value
 
-    def kill(self) -> None:
-        self._process.kill()
+    def stop(self) -> None:
+        self._deadline = time.monotonic() + _GRACE_SECONDS
+        self._signal(STOP)
 
     def close(self, waits: bool) -> None:
         os.close(self._tasks)
         os.close(self.answers)
+        while waits and self._process.exitcode is None and time.monotonic() < self._deadline:
+            time.sleep(0.001)
+            self._process.join(0)
+        self._signal(signal.SIGKILL)
         if waits:
             self._process.join()
         _unreaped.append(self._process)
         for process in _unreaped:
             process.join(0)
         _unreaped[:] = [process for process in _unreaped if process.exitcode is None]
+
+    def _signal(self, number: int) -> None:
+        if self._process.exitcode is None and self._process.pid:
+            with suppress(ProcessLookupError):
+                os.kill(self._process.pid, number)
 
     def _died(self) -> ShardtoolError:
         self._process.join()
@@ -103,18 +117,13 @@ class _Forked:
             with suppress(AttributeError, OSError, ValueError):
                 stream.flush()
         self.exitcode: int | None = None
-        self._pid = os.fork() or _serve(tasks, answers, *setting)
-
-    def kill(self) -> None:
-        if self.exitcode is None:
-            with suppress(ProcessLookupError):
-                os.kill(self._pid, signal.SIGKILL)
+        self.pid = os.fork() or _serve(tasks, answers, *setting)
 
     def join(self, timeout: float | None = None) -> None:
         """Any timeout counts as 0."""
         try:
             if self.exitcode is None:
-                ended, status = os.waitpid(self._pid, 0 if timeout is None else os.WNOHANG)
+                ended, status = os.waitpid(self.pid, 0 if timeout is None else os.WNOHANG)
                 self.exitcode = os.waitstatus_to_exitcode(status) if ended else None
         except ChildProcessError:  # The program reaps its children itself.
             self.exitcode = 0
@@ -153,6 +162,9 @@ def _serve(
         _is_worker = True
         signal.signal(signal.SIGINT, signal.SIG_IGN)
         threading.Thread(target=_follow, args=(parent,), daemon=True).start()
+        signal.signal(STOP, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, {STOP})  # In this thread alone.
+        _print_by_lines()
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         Scratch.share(scratch)
         keep_heap()
@@ -161,14 +173,27 @@ def _serve(
             task = _receive(tasks)
             try:
                 _send(answers, ("result", function(task)))
-            except Exception as error:
+            except BaseException as error:
                 _send(answers, ("error", _traced(error)))
     finally:
         os._exit(1)
 
 
-def _traced(error: Exception) -> Exception:
-    if not isinstance(error, ShardtoolError | OSError):
+def _print_by_lines() -> None:
+    """A worker ends without flushing. The stream is new, as the old one's lock may be held."""
+    with suppress(AttributeError, OSError, ValueError):
+        if (old := sys.__stdout__) is not None and sys.stdout is old:
+            sys.stdout = open(old.fileno(), "w", 1, old.encoding, old.errors, closefd=False)  # noqa: SIM115
+
+
+def _traced(error: BaseException) -> BaseException:
+    """The error, or if it would not survive the trip, one that tells of it."""
+    is_expected = isinstance(error, ShardtoolError | OSError)
+    try:
+        pickle.loads(pickle.dumps(error))
+    except Exception:
+        error, is_expected = RuntimeError(f"{type(error).__name__}: {error}"), False
+    if not is_expected:
         import traceback
 
         error.add_note(f"In a worker process:\n{traceback.format_exc()}")
@@ -178,6 +203,8 @@ def _traced(error: Exception) -> Exception:
 def _follow(parent: int) -> None:
     while os.getppid() == parent:
         time.sleep(0.05)
+    os.kill(os.getpid(), STOP)
+    time.sleep(_GRACE_SECONDS)
     os._exit(1)
 
 

@@ -1,6 +1,8 @@
 """What a task has wherever it runs."""
 
-from collections.abc import Callable
+import signal
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
 from typing import TypeVar
@@ -24,3 +26,17 @@ def keep_heap() -> None:
     Freeing a large block raises its threshold for mapping to that size. Elsewhere this is idle.
     """
     bytes(30 << 20)
+
+
+STOP = signal.SIGUSR2
+"""Ends a worker. Unlike SIGKILL it can be put off, and unlike SIGTERM libraries leave it alone."""
+
+
+@contextmanager
+def unbroken() -> Iterator[None]:
+    """A worker that is told to stop finishes this first."""
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, {STOP})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)

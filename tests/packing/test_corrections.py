@@ -36,7 +36,8 @@ def test_new_texts_however_they_were_saved(saved):
         ("u01 typo", 2, "'u01', but no sample has that key"),
         ("u001 a\nu001 b", 1, "line 2: u001 is given two texts"),
         ("\n", 1, "it is empty"),
-        ("u001,text", 1, "no space or tab"),
+        ("u001,text", 1, "no text follows a space or tab"),
+        ("u001\t", 1, "no text follows a space or tab"),
     ],
 )
 def test_texts_that_fit_no_sample_are_refused(text, status, said):
@@ -45,6 +46,19 @@ def test_texts_that_fit_no_sample_are_refused(text, status, said):
         said in run("pack", write_files("in", clips(3)), "--texts", "texts", status=status).stderr
     )
     run("manifest", "shards", status=1)
+
+
+def test_texts_in_an_unknown_encoding():
+    write_files(".", {"texts": "u001 new"})
+    said = run("pack", ".", "--texts", "texts", "--encoding", "typo", status=2).stderr
+    assert "unknown encoding" in said
+
+
+def test_a_text_for_a_skipped_sample_is_no_stray():
+    table = "file_name,text\na.wav,old\ngone.wav,old\n"
+    write_files(".", {"a.wav": audio(), "list.csv": table, "texts": "a new\ngone new"})
+    assert "gone" in run("pack", "list.csv", "--texts", "texts", "--skip-bad", "-o", "out").stderr
+    assert [row["text"] for row in rows("out")] == ["new"]
 
 
 @pytest.mark.parametrize("fields", ["npy,txt", "txt"])
