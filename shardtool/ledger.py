@@ -36,9 +36,10 @@ class Ledger:
             yield first
             yield from results
             return
-        self._refuse_all_bad()
+        self.refuse_all_bad()
 
-    def _refuse_all_bad(self) -> None:
+    def refuse_all_bad(self) -> None:
+        """For when a pass has given nothing."""
         if self.problems and not self.left_out:
             raise DataError(f"no samples are left: every one is bad, such as {self.problems[0]}")
 
@@ -70,7 +71,7 @@ class Ledger:
             raise self._nothing()
         selection.check_names(total.names)
         if not given:
-            self._refuse_all_bad()
+            self.refuse_all_bad()
         if selection.keys is None and (strays := sorted(job.texts.keys() - total.keys)):
             raise UsageError(f"a new text is given for {strays[0]!r}, but no sample has that key")
         for key in sorted((selection.keys or frozenset()) - total.keys):

@@ -78,8 +78,8 @@ def transcribe(
                 raise RecognitionError(cause, remedy="check the recogniser, or lower -j")
     finally:
         stop.set()
-    if dataset.problems and not given:
-        raise DataError(f"every sample was skipped, such as {dataset.problems[0]}")
+    if not given:
+        dataset.refuse_all_bad()
 
 
 def _clip(sample: Sample, rate: int) -> tuple[Sample, Floats] | DataError:

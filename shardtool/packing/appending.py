@@ -38,8 +38,10 @@ class Precedent:
                 )
             yield sample
 
-    def differences(self, new: Sample) -> Iterator[Note]:
-        """Between the first sample of the set and the first that was added."""
+    def differences(self, new: Sample, entries: list[ShardEntry]) -> Iterator[Note]:
+        """Of the shards that were added, whose first sample is `new`."""
+        for split in sorted({entry.split for entry in entries if entry.split} - self._splits):
+            yield Note("split(s) that the set did not have before", split)
         before, after = _described(self._first), _described(new)
         if before != after:
             yield Note(f"the set began with {before}, and the new samples with {after}")

@@ -141,7 +141,8 @@ class _Run:
         taken |= old.keys()
         self._dataset.time_axes |= old.time_axes()
         receipts = self._write(old.admitted(samples), to)
-        for note in old.differences(to.rows(receipts[0].entry)[0]):
+        entries = [receipt.entry for receipt in receipts]
+        for note in old.differences(to.rows(entries[0])[0], entries):
             self._note(note)
         return receipts
 

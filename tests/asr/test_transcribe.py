@@ -368,5 +368,5 @@ def test_a_run_that_stops_keeps_its_rows_under_another_name():
 def test_skipping_every_sample_is_a_failure():
     write_files("in", {"a.wav": b"RIFFxx", "b.wav": b"RIFFxx"})
     result = run("transcribe", "in", "--skip-bad", "-o", "heard.jsonl", status=1)
-    assert "every sample was skipped" in result.stderr and "a.wav" in result.stderr
+    assert "every one is bad" in result.stderr and "a.wav" in result.stderr
     assert not Path("heard.jsonl").exists()

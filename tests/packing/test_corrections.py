@@ -77,7 +77,8 @@ def test_appending_says_what_does_not_fit():
     run("pack", write_files("old", clips(3)), "--split", "train=100")
     assert "--split train=100" in run("pack", "new", "--append", status=2).stderr
     assert len(rows("shards")) == 3
-    said = run("pack", "new", "--append", "--split", "train=100").stderr
+    said = run("pack", "new", "--append", "--split", "trian=100").stderr
+    assert "did not have before: trian" in said
     assert "txt+wav at 16000 Hz in 1 channel, and the new samples with txt+wav at 8000" in said
     assert "no set in" in run("pack", "new", "-o", "typo", "--append").stderr
 
