@@ -1,6 +1,7 @@
 """Rows kept for later, in memory while they are few and then on disk."""
 
 import os
+import weakref
 from array import array
 from collections.abc import Iterator
 
@@ -39,15 +40,15 @@ class RowStore:
         """A copy gets the rows one by one, through `append`, and a file of its own."""
         return type(self), (), None, iter(self)
 
-    def __del__(self) -> None:
-        if self._descriptor is not None:
-            os.close(self._descriptor)
+    def _own(self, descriptor: int) -> int:
+        weakref.finalize(self, os.close, descriptor)
+        return descriptor
 
     def spill(self) -> None:
         """Move the recent rows to the file."""
         if self._descriptor is None:
             path = storage.Scratch.file()
-            self._descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
+            self._descriptor = self._own(os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600))
             os.unlink(path)
         with open(self._descriptor, "ab", limits.MIB, closefd=False) as file:
             for row in self._recent:

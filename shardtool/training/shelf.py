@@ -26,5 +26,5 @@ class Shelf(RowStore):
     def _inherited(cls, duplicate: Any, ends: "array[int]", scratch: str) -> "Shelf":
         Scratch.share(scratch)  # A shard without random access is inflated once for all workers.
         shelf = cls()
-        shelf._descriptor, shelf._ends = duplicate.detach(), ends
+        shelf._descriptor, shelf._ends = shelf._own(duplicate.detach()), ends
         return shelf

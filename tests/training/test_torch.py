@@ -1,6 +1,7 @@
 import errno
 import gzip
 import re
+import subprocess
 import sys
 from itertools import islice
 from pathlib import Path
@@ -108,3 +109,15 @@ def test_a_distributed_run_must_name_its_ranks(pairs, monkeypatch):
     with pytest.raises(UsageError, match="one of 4"):
         Loader(pairs, batch_size=4)
     assert len(Loader(pairs, batch_size=4, ranks=1)) == 3
+
+
+def test_a_script_that_keeps_its_loader_ends_quietly(packed):
+    script = f"""
+import shardtool, torch
+loader = shardtool.Loader({str(packed)!r}, batch_size=4, epochs=1)
+for batch in torch.utils.data.DataLoader(loader, batch_size=None, num_workers=1):
+    pass
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=120)
+    assert done.returncode == 0
+    assert b"Traceback" not in done.stderr
