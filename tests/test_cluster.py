@@ -8,6 +8,7 @@ import subprocess
 import time
 from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -109,7 +110,10 @@ def test_a_killed_worker_changes_nothing_and_a_killed_scheduler_is_one_line():
         with subprocess.Popen([*command, "-o", "lost"], stderr=subprocess.PIPE) as packing:
             wait_for(lambda: shards("lost"))
             scheduler.kill()
-            said = packing.communicate(timeout=120)[1].decode()
+            try:
+                said = packing.communicate(timeout=60)[1].decode()
+            finally:
+                packing.kill()
     assert "the cluster failed" in said
     assert said.count("\n") == 1
     assert shards("there") == shards("here")
@@ -133,6 +137,17 @@ def test_no_scheduler_is_one_line(pairs, monkeypatch):
         said = run("verify", pairs, "--cluster", address, status=1).stderr
     assert "no Dask scheduler answers" in said
     assert said.count("\n") == 1
+
+
+def test_a_task_that_a_lost_scheduler_never_settles_is_an_error():
+    class Lost(Executor):
+        _client = SimpleNamespace(status="connecting")
+
+        def submit(self, function, *arguments):
+            return Future()
+
+    with pytest.raises(shardtool.ShardtoolError, match="scheduler has gone"):
+        list(executor_map(Lost(), abs, [1], 1, lambda task: ()))
 
 
 class Twice(Executor):

@@ -6,7 +6,7 @@ import socket
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import CancelledError, Executor, Future, ProcessPoolExecutor
+from concurrent.futures import CancelledError, Executor, Future, ProcessPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 from uuid import uuid4
@@ -18,6 +18,7 @@ from ..version import __version__
 from .shared import R, T, advance, keep_heap, progress
 
 _CONNECT_SECONDS = 10
+_WATCH_SECONDS = 0.5
 _SAME_SETUP = "every worker needs the same shardtool, with its extras"
 
 
@@ -90,9 +91,9 @@ def executor_map(
             with _cluster_faults():
                 running.append(_submit(executor, run, function, work))
             while running and (len(running) >= 2 * jobs or running[0].done()):
-                yield _result(running.popleft())
+                yield _result(executor, running.popleft())
         while running:
-            yield _result(running.popleft())
+            yield _result(executor, running.popleft())
     finally:
         for future in running:
             future.cancel()
@@ -116,8 +117,12 @@ class _Performance:
         return _perform, self._arguments
 
 
-def _result(future: Future[bytes]) -> Any:
+def _result(executor: Executor, future: Future[bytes]) -> Any:
     with _cluster_faults():
+        # Dask never settles a task that was submitted while it was losing its scheduler.
+        while not future.done() and not wait([future], _WATCH_SECONDS).done:
+            if getattr(getattr(executor, "_client", None), "status", "running") != "running":
+                raise CancelledError
         done, value = pickle.loads(future.result())
     advance(done)
     if isinstance(value, _Failure):
