@@ -115,7 +115,7 @@ def test_a_killed_worker_changes_nothing_and_a_killed_scheduler_is_one_line():
             finally:
                 packing.kill()
     assert "the cluster failed" in said
-    assert said.count("\n") == 1
+    assert said.count("\n") == 1, said
     assert shards("there") == shards("here")
     assert snapshot("there").keys() == snapshot("here").keys()
 

@@ -32,7 +32,12 @@ def fail(how):
 
 
 @pytest.mark.parametrize(
-    ("how", "kind"), [("arguments", RuntimeError), ("lock", RuntimeError), ("exit", SystemExit)]
+    ("how", "kind"),
+    [
+        ("arguments", (RuntimeError, TwoPartError)),  # Importing Dask makes the latter picklable.
+        ("lock", RuntimeError),
+        ("exit", SystemExit),
+    ],
 )
 def test_any_error_keeps_its_cause(how, kind):
     with pytest.raises(kind, match="the cause"):

@@ -214,8 +214,11 @@ def _without_tracebacks() -> Iterator[None]:
     def is_plain(record: logging.LogRecord) -> bool:
         return not record.exc_info
 
-    (logger := logging.getLogger("distributed.client")).addFilter(is_plain)
+    loggers = [logging.getLogger(name) for name in ("distributed.client", "tornado.application")]
+    for logger in loggers:
+        logger.addFilter(is_plain)
     try:
         yield
     finally:
-        logger.removeFilter(is_plain)
+        for logger in loggers:
+            logger.removeFilter(is_plain)
