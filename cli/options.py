@@ -152,6 +152,13 @@ locating = section(
     encoding,
     click.option("--audio-column", metavar="NAME", help="Of a table.  [default: by its name]"),
     click.option("--text-column", metavar="NAME", help="Of a table.  [default: by its name]"),
+    click.option("--speaker-column", metavar="NAME", help="Of a table.  [default: by its name]"),
+    click.option(
+        "--times",
+        type=click.Choice(["seconds", "ms", "samples", "metadata"]),
+        metavar="UNIT",
+        help="What a table's start and end are: a segment in seconds, ms or samples, or metadata.",
+    ),
     flag("--drop-labels", help="Take no labels from the names of an audio folder's folders."),
     flag("--drop-metadata", help="Ignore an audio folder's metadata tables."),
     flag("--allow-commands", help="Run the shell commands in a wav.scp; only if you trust it."),

@@ -6,7 +6,7 @@ from contextlib import closing
 from functools import partial
 from itertools import chain, groupby, islice
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args
 
 import msgspec
 
@@ -24,7 +24,7 @@ from .sample import Sample, load, shelved, to_row
 from .shards.shard import Shard
 from .sources import detect
 from .sources.axes import time_axes_of
-from .sources.settings import Found, Settings
+from .sources.settings import Found, Settings, Times
 from .text import check_encoding
 from .workers import R
 
@@ -54,6 +54,8 @@ class Dataset(Ledger):
         root: Source | None = None,
         audio_column: str | None = None,
         text_column: str | None = None,
+        speaker_column: str | None = None,
+        times: Times | None = None,
         drop_labels: bool = False,
         drop_metadata: bool = False,
         allow_commands: bool = False,
@@ -77,6 +79,8 @@ class Dataset(Ledger):
             raise UsageError("samples can be sorted or shuffled, not both")
         if kind not in (None, *detect.KINDS):
             raise UsageError(f"unknown kind {kind!r}", remedy=f"use {', '.join(detect.KINDS)}")
+        if times not in (None, *get_args(Times)):
+            raise UsageError(f"unknown times {times!r}", remedy=f"use {', '.join(get_args(Times))}")
         if time_axis not in (None, 0, 1) or (limit is not None and limit < 0):
             raise UsageError("the time axis must be 0 or 1, and the limit at least 0")
         if encoding is not None:
@@ -90,6 +94,8 @@ class Dataset(Ledger):
             root=os.fspath(root) if root else None,
             audio_column=audio_column,
             text_column=text_column,
+            speaker_column=speaker_column,
+            times=times,
             drop_labels=drop_labels,
             drop_metadata=drop_metadata,
             allow_commands=allow_commands,

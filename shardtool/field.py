@@ -61,12 +61,20 @@ class Field(msgspec.Struct, omit_defaults=True, gc=False):
     literal: str | None = None
     """A copy of `data` that rows do carry, for a short field that no file holds."""
 
+    channel: Count | None = None
+    """For one channel of a recording: its number, from 0."""
+
+    @property
+    def is_cut(self) -> bool:
+        """Whether the field is only a part of the recording that is stored."""
+        return self.span is not None or self.channel is not None
+
     def read(self, limit: int = limits.MEMBER_BYTES) -> bytes:
         """The field's bytes, checked against their hash where one is known."""
-        if self.span is not None:
+        if self.is_cut:
             from .audio.convert import cut
 
-            return cut(self.source(), self.span)
+            return cut(self.source(), self.span, self.channel)
         return self.stored(limit)
 
     def stored(self, limit: int = limits.MEMBER_BYTES) -> bytes:

@@ -1,7 +1,7 @@
 """Fills in a sample's lengths, text and metadata, reading as little as exactness allows."""
 
 from . import gz, limits
-from .audio.info import AudioInfo
+from .audio.info import AudioInfo, check_channel
 from .audio.probe import probe as probe_audio
 from .errors import DataError, ShardtoolError
 from .field import NOT_FEATURES, Field
@@ -93,7 +93,7 @@ def plain(name: str, field: Field) -> Field:
     if not name.endswith(".gz"):
         return field
     data = gz.expand(field.stored())
-    return Field(size=len(data), data=data, span=field.span)
+    return Field(size=len(data), data=data, span=field.span, channel=field.channel)
 
 
 def _measure_audio(sample: Sample, name: str, field: Field) -> None:
@@ -109,10 +109,11 @@ def _measure_audio(sample: Sample, name: str, field: Field) -> None:
         if not start < stop <= count:
             raise DataError(f"the segment {start}-{stop} is not within the {count} samples there")
         count = stop - start
+    check_channel(field.channel, info.channels)
     field.codec = info.codec
     sample.num_samples = count
     sample.sample_rate = info.sample_rate
-    sample.channels = info.channels
+    sample.channels = info.channels if field.channel is None else 1
     sample.duration = count / info.sample_rate
 
 

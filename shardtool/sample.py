@@ -69,7 +69,7 @@ class Sample(msgspec.Struct, omit_defaults=True, kw_only=True, gc=False):
         name = self.field_name(name)
         field = self.fields[name]
         try:
-            if (data := field.read() if field.span else field.load()) is not None:
+            if (data := field.read() if field.is_cut else field.load()) is not None:
                 yield data
             else:
                 field.check()

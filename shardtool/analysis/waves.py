@@ -17,7 +17,8 @@ from ..sample import Sample
 @contextmanager
 def listening(name: str, field: Field) -> Iterator[Reader]:
     """Read it with `span=field.span`."""
-    with open_audio(plain(name, field).source(), whole=field.span is None) as reader:
+    source = plain(name, field).source()
+    with open_audio(source, whole=field.span is None, channel=field.channel) as reader:
         yield reader
 
 
@@ -37,7 +38,7 @@ def blocks(sample: Sample) -> Iterator[Floats]:
         raise DataError("the sample has no audio")
     field = sample.fields[name]
     if is_one_block(sample):
-        yield decode(plain(name, field).source(), field.span).waveform
+        yield decode(plain(name, field).source(), field.span, field.channel).waveform
         return
     with listening(name, field) as reader:
         yield from cast("Iterator[Floats]", reader.blocks(span=field.span))

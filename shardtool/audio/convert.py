@@ -48,23 +48,27 @@ def check_rate(rate: int | None) -> None:
 
 
 def convert(
-    source: Source, conversion: Conversion, span: Span | None = None
+    source: Source, conversion: Conversion, span: Span | None = None, channel: int | None = None
 ) -> tuple[str, bytes] | None:
-    """The extension and bytes of the converted audio; None if it fits and there is no span."""
+    """The extension and bytes of the converted audio; None if all of it is wanted, and fits."""
     import numpy as np
 
     from .decode import open_audio
     from .encode import encode
 
-    with open_audio(source, whole=span is None) as reader, np.errstate(all="ignore"):
+    is_cut = span is not None or channel is not None
+    with (
+        open_audio(source, whole=span is None, channel=channel) as reader,
+        np.errstate(all="ignore"),
+    ):
         rate = conversion.rate or reader.sample_rate
         channels = 1 if conversion.mono else reader.channels
         processed = (rate, channels) != (reader.sample_rate, reader.channels)
         current = reader.codec.partition("/")[0]
-        if not processed and span is None and conversion.format in (None, current):
+        if not (processed or is_cut) and conversion.format in (None, current):
             return None
         # A segment is that slice of the recording, which another lossy pass would not give.
-        keep = current in (("wav", "flac") if span else FORMATS)
+        keep = current in (("wav", "flac") if is_cut else FORMATS)
         format = conversion.format or (current if keep else "wav")
 
         depth = depth_of(reader.codec)
@@ -80,9 +84,9 @@ def convert(
         return format, encode(blocks, format, rate, channels, depth)
 
 
-def cut(source: Source, span: Span) -> bytes:
+def cut(source: Source, span: Span | None, channel: int | None = None) -> bytes:
     """Samples [start, stop) without loss: FLAC if the source is FLAC, else WAV."""
-    converted = convert(source, Conversion(), span)
+    converted = convert(source, Conversion(), span, channel)
     assert converted
     return converted[1]
 

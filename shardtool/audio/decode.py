@@ -10,7 +10,7 @@ from . import containers, flac, mp3, wav
 from .identify import Stream, identify
 from .info import AudioInfo
 from .pcm import PcmReader, to_float
-from .reader import Reader, Span, concatenate
+from .reader import OneChannel, Reader, Span, concatenate
 from .view import Source, View
 
 _INT16 = np.dtype("<i2")
@@ -38,23 +38,24 @@ class Audio(NamedTuple):
     sample_rate: int
 
 
-def decode(source: Source, span: Span | None = None) -> Audio:
-    """The whole audio, or samples [start, stop) of it, reached by seeking."""
-    if span is None and (plain := plain_samples(source)):
+def decode(source: Source, span: Span | None = None, channel: int | None = None) -> Audio:
+    """The whole audio, or samples [start, stop) of it, reached by seeking; perhaps one channel."""
+    if span is None and channel is None and (plain := plain_samples(source)):
         values, info = plain
         waveform = to_float(values, info.channels)
         return Audio(cast("NDArray[np.float32]", waveform), info.sample_rate)
-    with open_audio(source, whole=span is None) as reader:
+    with open_audio(source, whole=span is None, channel=channel) as reader:
         waveform = concatenate(list(reader.blocks(span=span)))
         return Audio(cast("NDArray[np.float32]", waveform), reader.sample_rate)
 
 
-def open_audio(source: Source, *, whole: bool = True) -> Reader:
+def open_audio(source: Source, *, whole: bool = True, channel: int | None = None) -> Reader:
     """A context manager with `sample_rate`, `channels` and `blocks(frames)`.
 
     With `whole` false, for reading a span, checks that go through the whole file are left out.
     """
-    return reader_for(*identify(View.of(source)), whole=whole)
+    reader = reader_for(*identify(View.of(source)), whole=whole)
+    return reader if channel is None else OneChannel(reader, channel)
 
 
 def plain_samples(source: Source) -> tuple[NDArray[np.int16], AudioInfo] | None:

@@ -22,6 +22,11 @@ class Depth(NamedTuple):
         return self.bits <= (32 if self.is_float else 24)
 
 
+def lossless_format(codec: str) -> str:
+    """What audio of this codec is stored as once it is cut or converted, unless told otherwise."""
+    return "flac" if codec.startswith("flac") else "wav"
+
+
 @cache
 def depth_of(codec: str) -> Depth:
     _, inside_container, kind = codec.partition("/")

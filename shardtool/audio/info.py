@@ -32,5 +32,11 @@ def require_bytes(name: str, declared: int, present: int) -> None:
         raise cut_off(name, f"its header declares {declared:,} bytes but {present:,} are there")
 
 
+def check_channel(channel: int | None, channels: int) -> None:
+    if channel is not None and channel >= channels:
+        cause = f"there is no channel {channel}: the audio has {channels}, counted from 0"
+        raise DataError(cause)
+
+
 def not_finite() -> DataError:
     return DataError("the audio holds NaN or infinity")

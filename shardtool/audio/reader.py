@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import DataError, UsageError
-from .info import AudioInfo, no_samples
+from .info import AudioInfo, check_channel, no_samples
 
 Samples = NDArray[np.floating[Any]]
 Precision = type[np.float32] | type[np.float64]
@@ -85,6 +85,25 @@ class Reader(ABC):
         self, start: int, stop: int | None, step: int, dtype: Precision
     ) -> Iterator[Samples]:
         """Fresh arrays of about `step` frames, from `start` until `stop` or the audio's end."""
+
+
+class OneChannel(Reader):
+    """One channel of another reader's audio."""
+
+    def __init__(self, reader: Reader, channel: int) -> None:
+        self._reader, self._channel = reader, channel
+        self.sample_rate, self.channels, self.codec = reader.sample_rate, 1, reader.codec
+        self.declared, self.trusted = reader.declared, reader.trusted
+
+    def close(self) -> None:
+        self._reader.close()
+
+    def _pieces(
+        self, start: int, stop: int | None, step: int, dtype: Precision
+    ) -> Iterator[Samples]:
+        check_channel(self._channel, channels := self._reader.channels)
+        for piece in self._reader._pieces(start, stop, min(step, BLOCK_VALUES // channels), dtype):
+            yield piece if channels == 1 else piece[:, self._channel].copy()
 
 
 def concatenate(blocks: list[Samples]) -> Samples:

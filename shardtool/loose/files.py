@@ -18,11 +18,12 @@ File = tuple[str, Iterable[bytes]]
 def field_file(sample: Sample, name: str, *, expand: bool = False) -> File:
     """A field, named for what it holds: a segment of an MP3 is a WAV. `expand` undoes `.gz`."""
     field, inner = sample.fields[name], name.removesuffix(".gz")
-    if field.span is None and not (expand and inner != name):
+    if not (field.is_cut or (expand and inner != name)):
         return name, sample.chunks(name)
     try:
         field = plain(name, field)
-        cut = convert(field.source(), Conversion(), field.span) if field.span else None
+        part = field.span, field.channel
+        cut = convert(field.source(), Conversion(), *part) if field.is_cut else None
     except ShardtoolError as error:
         raise sample.locate(error, name) from None
     if cut is None:

@@ -34,7 +34,7 @@ class Packer(msgspec.Struct, frozen=True, kw_only=True):
 
     def works_on(self, sample: Sample) -> bool:
         """Whether there is more to do than to copy it."""
-        is_cut = any(field.span for field in sample.fields.values())
+        is_cut = any(field.is_cut for field in sample.fields.values())
         return is_cut or (self.recipe is not None and self.recipe.is_costly)
 
     def write(

@@ -59,7 +59,7 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True):
             if layout.is_trainers and name not in layout.audio_formats:
                 conversion = conversion or Conversion()
                 conversion = replace(conversion, format=conversion.format or "wav")
-            if conversion is not None or fields[name].span is not None:
+            if conversion is not None or fields[name].is_cut:
                 _convert(sample, conversion or Conversion())
                 break
         if self.fbank:
@@ -110,7 +110,8 @@ def _convert(sample: Sample, conversion: Conversion) -> None:
     for name in audio:
         new_name, field = name, sample.fields[name]
         try:
-            converted = convert(plain(name, field).source(), conversion, field.span)
+            source = plain(name, field).source()
+            converted = convert(source, conversion, field.span, field.channel)
         except ShardtoolError as error:
             raise sample.locate(error, name) from None
         # Audio that fits may still be misnamed, as a FLAC called `.wav`.

@@ -8,6 +8,7 @@ from contextlib import suppress
 from copy import copy
 
 from .. import storage
+from ..audio.depth import lossless_format
 from ..audio.info import AudioInfo
 from ..audio.probe import probe
 from ..errors import DataError
@@ -132,7 +133,7 @@ class Corpus:
                 raise DataError("gzipped audio cannot be cut", key=sample.key, remedy="gunzip it")
             del sample.fields[name]
             field.span = span
-            sample.fields["flac" if info.codec.startswith("flac") else "wav"] = field
+            sample.fields[lossless_format(info.codec)] = field
 
     def _measure(self, name: str, field: Field) -> AudioInfo:
         place = field.path, field.member, field.command

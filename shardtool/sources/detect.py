@@ -52,6 +52,7 @@ def read_source(source: str, settings: Settings) -> Iterator[Found]:
             run.append(path)  # It is missing, which its index will say.
             continue
         if is_tar and not _is_archive(path, settings, is_alone=len(paths) == 1):
+            settings.check_options("shards", path)
             run.append(path)
             continue
         yield from shards.read_named(run, settings)
@@ -77,6 +78,7 @@ def _read_path(path: str, settings: Settings) -> Iterator[Found]:
         from .pairs import is_audio_name, of_file
 
         if is_audio_name(os.path.basename(path)):
+            settings.check_options("pairs", path)
             yield from of_file(path)
             return
     try:
@@ -139,6 +141,7 @@ def _read_stream(read: Read, label: str, folder: str, settings: Settings) -> Ite
     try:
         start, read = _plain(read)
         if settings.kind == "shards" or (settings.kind is None and _is_tar(start)):
+            settings.check_options("shards", label)
             yield from scan_pipe(read, label)
             return
         if start.startswith(ZIP) or _is_tar(start):
@@ -168,6 +171,7 @@ def _read_text(lines: Lines, label: str, folder: str, settings: Settings) -> Ite
 
         yield from manifest.read(chain([first], lines), label, folder, settings)
     elif kind == "list" or (kind is None and index.is_tar_name(os.path.basename(text) or ".")):
+        settings.check_options("list", label)
         paths = _listed(chain([first], lines), folder, settings)
         yield from shards.read_named(paths, settings)
     else:

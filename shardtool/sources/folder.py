@@ -189,6 +189,7 @@ class _Reader:
                 path=self.root,
                 remedy="say which to read with --from pairs or --from shards",
             )
+        self.settings.check_options("pairs", self.root)
         pairs = Pairs(self.root, self.files)
         for step in steps:
             if isinstance(step, Listing):

@@ -33,6 +33,7 @@ _decode = msgspec.json.Decoder(_Row).decode
 def read(
     lines: Iterable[tuple[int, str]], label: str, folder: str, settings: Settings
 ) -> Iterator[Item]:
+    settings.check_options("manifest", label)
     split_of = cache(_split_of)
     for number, line in lines:
         try:

@@ -1,11 +1,12 @@
 """What a source needs to know besides its path."""
 
 from collections.abc import Iterator
+from typing import Literal
 
 import msgspec
 
 from .. import storage
-from ..errors import DataError
+from ..errors import DataError, UsageError
 from ..sample import Item
 from ..shards.shard import Shard
 
@@ -14,6 +15,20 @@ Found = Item | Shard
 
 Lines = Iterator[tuple[int, str]]
 """Of a text, with their numbers."""
+
+Times = Literal["seconds", "ms", "samples", "metadata"]
+
+_HEADED = ("table", "audiofolder", "commonvoice")
+_KINDS_THAT_TAKE = {
+    "root": (*_HEADED, "ljspeech", "kaldi", "wenet", "nemo", "lhotse", "manifest", "list"),
+    "audio_column": _HEADED,
+    "text_column": (*_HEADED, "ljspeech", "wenet", "nemo"),
+    "speaker_column": (*_HEADED, "ljspeech", "wenet", "nemo"),
+    "times": _HEADED,
+    "drop_labels": ("pairs", "audiofolder"),
+    "drop_metadata": ("pairs",),
+}
+"""The options that only some kinds of source can obey. For the others they are errors."""
 
 
 class Settings(msgspec.Struct, frozen=True, kw_only=True):
@@ -24,12 +39,22 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     """What relative paths in a manifest or list start from, if not its own folder."""
     audio_column: str | None = None
     text_column: str | None = None
+    speaker_column: str | None = None
+    times: Times | None = None
+    """What a table's columns of starts and ends hold."""
     drop_labels: bool = False
     drop_metadata: bool = False
     allow_commands: bool = False
     use_index: bool = True
     avoid: str | None = None
     """The real path of a folder that is being written, and so is no input."""
+
+    def check_options(self, kind: str, path: str) -> None:
+        """Refuse an option that a source of this kind would ignore."""
+        for name, kinds in _KINDS_THAT_TAKE.items():
+            if getattr(self, name) and kind not in kinds:
+                cause = f"--{name.replace('_', '-')} does not apply to a source of the kind {kind}"
+                raise UsageError(cause, path=path, remedy=f"it is for {', '.join(kinds)}")
 
     def resolve(self, path: str, folder: str) -> str:
         """The absolute form of a path that was written in a file in `folder`."""

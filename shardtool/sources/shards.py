@@ -20,6 +20,7 @@ _SPLIT_WORDS = r"(train|dev|val|test|eval)"
 
 def read_folder(folder: str, settings: Settings, but: Container[str] = ()) -> Iterator[Found]:
     """Every shard of one set. `but` has the paths of tars that are none."""
+    settings.check_options("shards", folder)
     names = [name for name in index.tar_names(folder) if f"{folder}/{name}" not in but]
     return _read(folder, names, settings, whole=True)
 

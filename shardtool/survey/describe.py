@@ -15,7 +15,7 @@ def describe(sample: Sample, decoder: Decoder) -> dict[str, Any]:
     for name, field in sample.fields.items():
         try:
             field.peek()
-            if name in sample.roles.audio and not field.span and (field.size or 0) > LARGE_BYTES:
+            if name in sample.roles.audio and not field.is_cut and (field.size or 0) > LARGE_BYTES:
                 fields[name] = {"size": field.size, **_long_audio(sample, name)}
             else:
                 data = field.read()

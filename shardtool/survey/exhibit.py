@@ -65,7 +65,7 @@ def exhibit(reasons: dict[str, list[str]], sample: Sample) -> Exhibit:
             clip = msgspec.structs.replace(content, span=within(content, 0, length))
             # Every browser plays MP3.
             compact = Conversion(16000 if sample.sample_rate <= 16000 else 24000, True, "mp3")
-            converted = convert(clip.source(), compact, clip.span)
+            converted = convert(clip.source(), compact, clip.span, clip.channel)
             decibels = sketch("", clip, length, _COLUMNS).decibels
             assert converted and decibels is not None
             shown.mp3, shown.png = converted[1], png(decibels, _ROWS)

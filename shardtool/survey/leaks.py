@@ -282,7 +282,7 @@ def _stored(sample: Sample, name: str) -> str | None:
     data = field.data or field.head
     is_whole = data is not None and len(data) == field.size
     hashed = xxh3_64_hexdigest(data or b"") if is_whole else field.xxh3
-    return f"{hashed} {field.span}" if hashed and field.span else hashed
+    return f"{hashed} {field.span} {field.channel}" if hashed and field.is_cut else hashed
 
 
 def _hear(excerpt: bool, sample: Sample) -> tuple[int, bytes, str | None]:

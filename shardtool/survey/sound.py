@@ -12,7 +12,7 @@ from ..field import Field
 
 def digest(name: str, field: Field) -> bytes:
     """A hash of the decoded values, whatever container and bit depth hold them."""
-    is_plain = name == "wav" and field.codec == "wav/pcm_16" and field.span is None
+    is_plain = name == "wav" and field.codec == "wav/pcm_16" and not field.is_cut
     if is_plain and (data := field.load()) is not None:  # The same hash, without a reader's cost.
         return xxh3_128(decode(data).waveform.data).digest()
     hashed = xxh3_128()

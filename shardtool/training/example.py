@@ -180,7 +180,7 @@ def _described(rate: int | None, width: int | None) -> str:
 def _waveform(sample: Sample) -> Floats:
     name = sample.field_name(None)
     field = sample.fields[name]
-    wave, rate = decode(plain(name, field).source(), field.span)
+    wave, rate = decode(plain(name, field).source(), field.span, field.channel)
     if (len(wave), rate) != (sample.num_samples, sample.sample_rate):
         raise _changed(f"{len(wave):,} samples at {rate} Hz")
     if "pcm" not in (field.codec or "") and not np.isfinite(wave).all():

@@ -110,7 +110,7 @@ def _decoder(examiner: Examiner) -> Any:
 def _check_audio(sample: Sample, name: str, field: Field, main: Examined | None) -> str | None:
     """`main` is given for the sample's own audio, which is what its lengths are about."""
     content = plain(name, field)
-    levels = _measure()(content.read() if content.span else content.source())
+    levels = _measure()(content.read() if content.is_cut else content.source())
     info = levels.info
     if main is not None:
         main.sound = info.sample_rate, info.channels

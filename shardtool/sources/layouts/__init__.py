@@ -55,6 +55,7 @@ def load(name: str) -> Layout:
 
 def read(name: str, table: "Table") -> Iterator[Item]:
     """A table that cannot be read on is one problem, and other tables are still read."""
+    table.settings.check_options(name, table.path)
     try:
         yield from load(name).read(table)
     except DataError as error:
