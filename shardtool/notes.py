@@ -13,6 +13,8 @@ class Note(msgspec.Struct, gc=False):
     """The kind, worded to follow a count: `file(s) ignored`."""
     example: str | None = None
     """None for a remark, which is told once and not counted."""
+    matters: bool = False
+    """Whether it tells of data that was left out or altered, so that -q does not hide it."""
 
 
 class Notes:
