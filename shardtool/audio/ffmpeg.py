@@ -42,7 +42,9 @@ class FfmpegReader(Reader):
     def _opened(self) -> Iterator[tuple[Any, Any]]:
         file = ViewFile(self._view)
         try:
-            options = {"container_options": dict(_OPTIONS), "metadata_errors": "ignore"}
+            options: dict[str, Any] = {"container_options": dict(_OPTIONS)}
+            if int(self._av.__version__.partition(".")[0]) < 19:  # Later ones always forgive tags.
+                options["metadata_errors"] = "ignore"
             with self._av.open(file, "r", **options) as container:
                 streams = [stream for stream in container.streams.audio if stream.codec_context]
                 if not streams:

@@ -30,7 +30,7 @@ def by_ffmpeg(format, codec, rate=16000, sample_format="s16", frames=1):
     file = io.BytesIO()
     with av.open(file, "w", format=format) as container:
         stream = container.add_stream(codec, rate, layout="mono", format=sample_format)
-        stream.bit_rate = 64000
+        stream.codec_context.bit_rate = 64000
         values = (signal() * 32768).astype(np.int16)[None]
         for index in range(frames):
             frame = av.AudioFrame.from_ndarray(values, "s16", "mono")
