@@ -10,6 +10,7 @@ from .options import flag, number
 @number("--rate", help="Resample to so many hertz first.")
 @number("--bins", help="Mel bins.  [default: 80]")
 @options.framing
+@options.all_splits
 @options.reading
 @options.cluster
 def command(

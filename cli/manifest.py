@@ -11,6 +11,8 @@ from . import options, output
 if TYPE_CHECKING:
     from shardtool.dataset import Dataset
 
+_WITH_FRAMES = ("jsonl", "parquet", "csv")
+
 
 @options.command("manifest", "Print a row for each sample.")
 @options.out("Write here instead of to stdout; .gz gzips.")
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
 @options.texts
 @options.ordering
 @options.framing
+@options.all_splits
 @options.reading
 @options.cluster
 def command(out: str | None, format: str | None, quiet: bool, **given: Any) -> None:
@@ -41,6 +44,16 @@ def command(out: str | None, format: str | None, quiet: bool, **given: Any) -> N
         raise click.UsageError("--format kaldi writes a folder; name it with -o")
     if format == "parquet" and not out:
         output.refuse_terminal("Parquet")
+    if given["all_splits"] and format in (*_WITH_FRAMES, "keys"):
+        raise click.UsageError(
+            f"--all-splits does not apply to --format {format}, which merges none"
+        )
+    if given["seed"] and not given["shuffle"]:
+        raise click.UsageError("--seed applies only with --shuffle")
+    if (given["frame_length"], given["frame_shift"]) != (25, 10) and format not in _WITH_FRAMES:
+        raise click.UsageError(
+            f"--format {format} has no frames for --frame-length or --frame-shift"
+        )
     dataset = options.open_dataset(**given)
     with output.reading(dataset, quiet, "reading", prints=not out):
         if format == "kaldi" and out:

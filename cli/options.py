@@ -130,6 +130,7 @@ time_axis = click.option(
     help="Of stored features.  [default: the axis that varies]",
 )
 skip_bad = flag("--skip-bad", help="Carry on past bad samples and damage, and report them.")
+all_splits = flag("--all-splits", help="Merge the splits of a source that has several.")
 seed = number("--seed", least=0, default=0, help="For whatever is random.")
 model = path(
     "--model",
@@ -161,6 +162,7 @@ locating = section(
     ),
     flag("--drop-labels", help="Take no labels from the names of an audio folder's folders."),
     flag("--drop-metadata", help="Ignore an audio folder's metadata tables."),
+    number("--channel", least=0, help="Take only this channel of the audio, counted from 0."),
     flag("--allow-commands", help="Run the shell commands in a wav.scp; only if you trust it."),
 )
 

@@ -1,6 +1,7 @@
 """Any source as a stream of samples: the one way in for every command."""
 
 import os
+from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from contextlib import closing
 from functools import partial
@@ -12,7 +13,7 @@ import msgspec
 
 from . import storage, workers
 from .ahead import ahead, all_bytes
-from .errors import DataError, MissingKeyError, ShardtoolError, UsageError
+from .errors import DataError, MissingKeyError, ShardtoolError, UsageError, whole_number
 from .frames import KALDI, Framing
 from .ledger import Ledger
 from .manifest.order import Order, in_order, ranked
@@ -24,6 +25,7 @@ from .sample import Sample, load, shelved, to_row
 from .shards.shard import Shard
 from .sources import detect
 from .sources.axes import time_axes_of
+from .sources.labels import Classes
 from .sources.settings import Found, Settings, Times
 from .text import check_encoding
 from .workers import R
@@ -59,7 +61,9 @@ class Dataset(Ledger):
         drop_labels: bool = False,
         drop_metadata: bool = False,
         allow_commands: bool = False,
+        channel: int | None = None,
         where: str | Iterable[str] = (),
+        all_splits: bool = False,
         keys: Iterable[str] | None = None,
         exclude: Iterable[str] = (),
         texts: Mapping[str, str] | None = None,
@@ -109,13 +113,14 @@ class Dataset(Ledger):
         """By field, for arrays whose own samples are too few to tell."""
         framing = Framing(frame_length, frame_shift)
         self._job = Job(
-            selection=Selection(_several(where), keys and _several(keys), _several(exclude)),
+            selection=Selection(_several(where), _several(keys), _several(exclude), texts),
             encoding=encoding,
             framing=KALDI if framing == KALDI else framing,
             time_axis=time_axis,
             salvages=skip_bad,
-            texts=dict(texts or {}),
+            channel=channel if channel is None else whole_number("the channel", channel, 0, 1023),
         )
+        self.may_merge_splits = all_splits or self._job.selection.names_splits
         self._order: Order | None = (
             "shuffle" if shuffle else "descending" if descending else "sort" if sort else None
         )
@@ -131,7 +136,7 @@ class Dataset(Ledger):
         if not (self._table or self._job.selection.is_partial or self._reads_pipe()):
             count = 0
             storage.forget()
-            for item in (item for source in self.sources for item in self._read(source)):
+            for item in self._listing():
                 if not (isinstance(item, Shard) and item.entry and item.is_as_indexed()):
                     break
                 count += item.entry.nsamples
@@ -154,8 +159,9 @@ class Dataset(Ledger):
         """One look-up, perhaps without lengths and text. With an index it parses a single row."""
         if self._table or self._limit or self._job.selection.is_partial:
             return self[key]
-        job = msgspec.structs.replace(self._job, selection=Selection((), [key], ()), probes=False)
-        found = [sample for outcome in self._here(job) for sample in self._results(outcome)]
+        job = msgspec.structs.replace(self._job, selection=Selection(keys=[key]), probes=False)
+        samples = chain.from_iterable(map(self._results, self._here(job)))
+        found = [sample for sample in samples if sample.key == key]
         if len(found) != 1:
             raise self._not_one(key, is_missing=not found)
         return found[0]
@@ -209,6 +215,20 @@ class Dataset(Ledger):
         """The manifest, a JSON object at a time."""
         return self._ordered(to_row) if self._order else self.map(to_row, content=False)
 
+    def listed_splits(self) -> Iterator[str | None]:
+        """The split of each sample or shard, without reading any. A pipe tells none."""
+        for item in () if self._reads_pipe() else self._listing():
+            if isinstance(item, Shard):
+                yield (item.entry and item.entry.split) or item.split
+            elif isinstance(item, Sample):
+                yield item.split
+
+    def protect(self, path: str) -> None:
+        """Refuse to read the file at this real path, as the output is going to replace it."""
+        self.settings = msgspec.structs.replace(self.settings, output=path)
+        if self._limit and not self._reads_pipe():  # Or else a pass would not get that far.
+            deque(self._listing(), 0)
+
     def avoid(self, folder: str) -> None:
         """Pass over a folder that is being written, given by its real path."""
         self.settings = msgspec.structs.replace(self.settings, avoid=folder)
@@ -216,7 +236,7 @@ class Dataset(Ledger):
     def _map(
         self, job: Job, function: Callable[[Sample], R], chosen: Iterable[Sample]
     ) -> Iterator[R]:
-        job.selection, job.texts = Selection((), None, ()), {}
+        job.selection, job.channel = Selection(), None
         outcomes = self._on_cores(job, function, cut(chosen, {}, job, self._cores))
         results = chain.from_iterable(map(self._results, outcomes))
         return _ending(outcomes, self.unless_all_bad(results))
@@ -243,24 +263,43 @@ class Dataset(Ledger):
     def _reads_pipe(self) -> bool:
         return any(map(detect.is_pipe, self.sources))
 
-    def _read(self, source: str) -> Iterator[Found]:
-        if detect.is_pipe(source):
+    def _groups(self) -> Iterator[Iterator[Found]]:
+        """A folder is a group of its own. Files in a row are one, as if a glob had named them."""
+        for source in filter(detect.is_pipe, self.sources):
             if source in self._pipes_read:
                 raise UsageError("a pipe can be read only once", path=source)
             self._pipes_read.add(source)
-        return detect.read_source(source, self.settings)
+        readers, classes = detect.read_sources(self.sources, self.settings), Classes()
+        for _, group in groupby(zip(self.sources, readers, strict=True), _own_group):
+            found: Iterator[Found] = chain.from_iterable([reader for _, reader in group])
+            if len(self.sources) > 1:
+                found = classes.numbered(found)
+            yield map(self.settings.check_input, found) if self.settings.output else found
+
+    def _listing(self) -> Iterator[Found]:
+        return chain.from_iterable(self._groups())
 
     def _sources(self) -> Iterator[tuple[dict[str, int], Iterator[Found]]]:
         self.notes, self.problems, self.left_out = Notes(), [], 0
         storage.forget()
+        self._check_split_names()
         axes = self.time_axes
-        # A folder may have features of its own kind. Files in a row are as one glob.
-        for _, group in groupby(self.sources, _own_group):
-            found: Iterator[Found] = chain.from_iterable(map(self._read, list(group)))
+        for found in self._groups():  # Each may have features of its own kind.
             if self._job.time_axis is None:
                 told, found = time_axes_of(found)
                 axes = axes | told
             yield axes, found
+
+    def _check_split_names(self) -> None:
+        """Before any sample is given, where the source allows. The end of a pass checks again."""
+        selection, splits = self._job.selection, set[str | None]()
+        for split in self.listed_splits() if selection.names_splits else ():
+            if split not in splits:
+                splits.add(split)
+                if not selection.unknown_split(splits):
+                    return
+        if splits and (mistake := selection.unknown_split(splits)):
+            raise mistake
 
     def _parts(self, job: Job) -> Iterator[Part]:
         for axes, found in self._sources():
@@ -309,9 +348,10 @@ def _ending(work: Generator[Any, None, None], results: Iterator[R]) -> Iterator[
         yield from results
 
 
-def _own_group(source: str) -> str | None:
+def _own_group(named: tuple[str, object]) -> str | None:
+    source = named[0]
     return source if storage.is_folder(storage.absolute(source)) else None
 
 
-def _several(names: Any) -> Iterable[Any]:
+def _several(names: Any) -> Any:
     return [names] if isinstance(names, str | os.PathLike) else names

@@ -1,8 +1,10 @@
 """What a pass over a dataset has to tell besides its results, and the checks at its end."""
 
 from collections.abc import Iterable, Iterator
+from itertools import chain, islice
 
-from .errors import DataError, ShardtoolError, UsageError
+from .errors import DataError, ShardtoolError
+from .manifest.select import Selection
 from .notes import Note, Notes
 from .parts import Job, Outcome
 from .sample import Sample
@@ -55,27 +57,26 @@ class Ledger:
     def _account(self, job: Job, outcomes: Iterable[Outcome[R]], limit: int | None) -> Iterator[R]:
         """The results of a pass, and afterwards the checks that only a whole pass allows."""
         selection, total, given = job.selection, Outcome[R](), 0
+        outcomes = iter(outcomes)
         for outcome in outcomes:
             for result in self._results(outcome):
                 yield result
                 given += 1
                 if given == limit:
-                    selection.check_names(total.names | outcome.names)
                     self._finish_shard(result)
+                    _look_further(selection, total, chain([outcome], outcomes))
                     return
             total.met += outcome.met
-            total.names |= outcome.names
-            total.keys |= outcome.keys
+            total.seen.update(outcome.seen)
             self.left_out += outcome.left_out
-        if not total.met and selection.keys is None:
+        if not total.met and selection.only_keys is None:
             raise self._nothing()
-        selection.check_names(total.names)
         if not given:
             self.refuse_all_bad()
-        if selection.keys is None and (strays := sorted(job.texts.keys() - total.keys)):
-            raise UsageError(f"a new text is given for {strays[0]!r}, but no sample has that key")
-        for key in sorted((selection.keys or frozenset()) - total.keys):
-            self.notes.add(Note("key(s) asked for but not found", key))
+        if mistake := selection.mistake(total.seen):
+            raise mistake
+        for note in selection.unmatched(total.seen):
+            self.notes.add(note)
 
     def _finish_shard(self, last: object) -> None:
         """Stopping early must not pass over the checksum of the samples that were given."""
@@ -89,3 +90,17 @@ class Ledger:
         reasons = [str(problem) for problem in self.problems[:1]] + list(self.notes)
         cause = f"no samples found ({'; '.join(reasons)})" if reasons else "no samples found"
         return DataError(cause, path=", ".join(self.sources))
+
+
+def _look_further(selection: Selection, total: Outcome[R], rest: Iterable[Outcome[R]]) -> None:
+    """Past a limit, read on only while a name in the selection may yet prove to be a mistake."""
+    for outcome in rest:
+        outputs = iter(outcome.outputs)
+        outcome.seen.update(total.seen)
+        while selection.mistake(outcome.seen) and list(islice(outputs, 1024)):
+            pass
+        if not selection.mistake(outcome.seen):
+            return
+        total = outcome
+    if mistake := selection.mistake(total.seen):
+        raise mistake

@@ -8,11 +8,12 @@ from typing import Any, Generic
 import msgspec
 
 from .ahead import ahead, all_bytes
+from .audio.info import check_channel
 from .errors import DataError, ShardtoolError
 from .frames import KALDI, Framing
-from .manifest.select import Selection
+from .manifest.select import Seen, Selection
 from .notes import Note
-from .probe import probe, probe_wants
+from .probe import probe, probe_wants, replace_non_finite
 from .sample import Batch, Item, Sample
 from .shards.shard import Shard
 from .sources.settings import Found
@@ -55,10 +56,7 @@ class Outcome(msgspec.Struct, Generic[R]):
     outputs: Iterable[R | DataError | Note] = ()
     met: int = 0
     """Samples, selected or not."""
-    names: set[str] = set()
-    """The names in conditions that some sample had."""
-    keys: set[str] = set()
-    """The keys asked for, or given a text, that were met."""
+    seen: Seen = msgspec.field(default_factory=Seen)
     left_out: int = 0
     """Samples that failed a condition."""
 
@@ -75,8 +73,7 @@ class Job(msgspec.Struct, kw_only=True):
     """Whether the function reads the samples' bytes."""
     rescan: bool = False
     salvages: bool = False
-    texts: dict[str, str] = {}
-    """New transcripts, by key."""
+    channel: int | None = None
     is_lazy: bool = False
     """Whether the samples are only handed on, so that their bytes may never be read."""
 
@@ -87,20 +84,23 @@ class Job(msgspec.Struct, kw_only=True):
         if not isinstance(found, Shard):
             return (found,)
         items = found.items(
-            self.selection.keys, content=self.content, rescan=self.rescan, salvages=self.salvages
+            self.selection.only_keys,
+            content=self.content,
+            rescan=self.rescan,
+            salvages=self.salvages,
         )
         return ahead(items, self._wants)
 
     def _wants(self, found: Found) -> list[Wanted]:
         selection = self.selection
         if isinstance(found, Shard):
-            return found.wanted(selection.keys)
+            return found.wanted(selection.only_keys)
         if not isinstance(found, Sample) or not selection.wants_key(found.key):
             return []
         is_known = found.num_frames is not None
         if self.content and not self.is_lazy and (is_known or not selection.conditions):
             with suppress(ShardtoolError):  # It is met again in its turn.
-                return all_bytes(found) if selection.holds(found, set()) else []
+                return all_bytes(found) if selection.holds(found, Seen()) else []
         return probe_wants(found) if self.probes or selection.conditions else []
 
     def run(self, function: Callable[[Sample], R], part: Part) -> Outcome[R]:
@@ -117,32 +117,39 @@ class Job(msgspec.Struct, kw_only=True):
         outcome: Outcome[R],
     ) -> Iterator[R | DataError | Note]:
         selection, encoding, framing = self.selection, self.encoding, self.framing
-        by_key, conditions, texts = selection.by_key, selection.conditions, self.texts
-        probes = self.probes or bool(conditions)
+        by_key, conditions, texts = selection.by_key, selection.conditions, selection.texts
+        seen, channel = outcome.seen, self.channel
+        probes = self.probes or bool(conditions) or channel is not None
         stamps = bool(time_axes) or self.time_axis is not None
         forgets = self.content and function is not same
         for item in items:
             if not isinstance(item, Sample):
-                if isinstance(item, DataError) and item.key in texts:
-                    outcome.keys.add(item.key)
-                if isinstance(item, Note) or item.key is None or selection.wants_key(item.key):
+                if (
+                    isinstance(item, Note)
+                    or item.key is None
+                    or selection.takes_key(item.key, seen)
+                ):
                     yield item
                 continue
             outcome.met += 1
-            if texts and item.key in texts:
-                item.set_text(texts[item.key])
-                outcome.keys.add(item.key)
+            if conditions:
+                seen.splits.add(item.split)
             if by_key:
-                if selection.keys is not None and item.key in selection.keys:
-                    outcome.keys.add(item.key)
-                if not selection.wants_key(item.key):
+                if not selection.takes_key(item.key, seen):
                     continue
+                if item.key in texts:
+                    item.set_text(texts[item.key])
             if stamps:
                 self._stamp(item, time_axes)
             try:
+                is_indexed = item.num_frames is not None
+                if channel is not None:
+                    _choose_channel(item, channel)
                 if probes and (note := probe(item, encoding, framing)):
                     yield note
-                if not conditions or selection.holds(item, outcome.names):
+                if item.meta and not is_indexed and (note := replace_non_finite(item)):
+                    yield note
+                if not conditions or selection.holds(item, seen):
                     yield function(item)
                 else:
                     outcome.left_out += 1
@@ -160,6 +167,16 @@ class Job(msgspec.Struct, kw_only=True):
                 field.time_axis = self.time_axis
             elif field.time_axis is None and sample.num_frames is None:
                 field.time_axis = time_axes.get(name)
+
+
+def _choose_channel(sample: Sample, channel: int) -> None:
+    if not (audio := sample.roles.audio):
+        raise DataError("the sample has no audio to take a channel of")
+    for field in (sample.fields[name] for name in audio):
+        if field.channel is not None:  # The source has chosen, which leaves only that one.
+            check_channel(channel, 1)
+        elif channel or sample.channels != 1 or len(audio) > 1:
+            field.channel, sample.num_frames = channel, None
 
 
 def same(sample: Sample) -> Sample:
@@ -239,4 +256,4 @@ def _shard_seconds(shard: Shard, job: Job) -> float:
         return size * _PER_BYTE_READ
     if shard.entry is None or job.rescan:
         return size * _PER_BYTE_SCANNED
-    return shard.entry.nsamples * _PER_ROW if job.selection.keys is None else 0.0
+    return shard.entry.nsamples * _PER_ROW if job.selection.only_keys is None else 0.0

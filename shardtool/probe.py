@@ -1,5 +1,8 @@
 """Fills in a sample's lengths, text and metadata, reading as little as exactness allows."""
 
+import sys
+from typing import Any
+
 from . import gz, limits
 from .audio.info import AudioInfo, check_channel
 from .audio.probe import probe as probe_audio
@@ -79,6 +82,33 @@ def read_meta(name: str, field: Field, encoding: str | None) -> dict[str, object
     return value if isinstance(value, dict) else None
 
 
+def replace_non_finite(sample: Sample) -> Note | None:
+    """JSON has no NaN or infinity. Put values in their place that compare as they did."""
+    if _is_finite(sample.meta):
+        return None
+    sample.set_meta(_made_finite(sample.meta))
+    what = "sample(s) had NaN or infinity in their metadata replaced by null or the largest float"
+    return Note(what, sample.key, matters=True)
+
+
+def _is_finite(nest: Any) -> bool:
+    for value in nest.values() if type(nest) is dict else nest:
+        kind = type(value)
+        if (kind is float and value - value) or (kind in (dict, list) and not _is_finite(value)):
+            return False
+    return True
+
+
+def _made_finite(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _made_finite(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_made_finite, value))
+    if isinstance(value, float):
+        return None if value != value else max(-sys.float_info.max, min(value, sys.float_info.max))
+    return value
+
+
 def _text_of(name: str, field: Field, encoding: str | None) -> str:
     return decode_text(text_bytes(name, field), encoding)
 
@@ -110,7 +140,7 @@ def _measure_audio(sample: Sample, name: str, field: Field) -> None:
             raise DataError(f"the segment {start}-{stop} is not within the {count} samples there")
         count = stop - start
     check_channel(field.channel, info.channels)
-    field.codec = info.codec
+    field.codec, field.channel = info.codec, field.channel if info.channels > 1 else None
     sample.num_samples = count
     sample.sample_rate = info.sample_rate
     sample.channels = info.channels if field.channel is None else 1

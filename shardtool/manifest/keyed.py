@@ -5,8 +5,20 @@ from collections.abc import Iterator
 from contextlib import nullcontext
 
 from .. import storage
-from ..errors import DataError
+from ..errors import DataError, ShardtoolError
 from ..text import check_encoding, read_lines
+
+FAILED = "shardtool failed here, so this output is incomplete"
+"""The last line of a command that fails after it has begun to print. It is no JSON and no key."""
+
+
+def unless_failed(lines: Iterator[tuple[int, str]], path: str) -> Iterator[tuple[int, str]]:
+    """The same lines. A short input is no bad sample, so nothing carries on past that one."""
+    for line in lines:
+        if line[1] == FAILED:
+            cause = "it is incomplete: the shardtool command that wrote it failed"
+            raise ShardtoolError(cause, path=path, line=line[0])
+        yield line
 
 
 def read_keys(path: str) -> list[str]:
@@ -30,5 +42,6 @@ def read_texts(path: str, encoding: str | None = None) -> dict[str, str]:
 
 def _lines(path: str, encoding: str | None) -> Iterator[tuple[int, str]]:
     with nullcontext(sys.stdin.buffer) if path == "-" else storage.open_file(path) as file:
-        for number, line in read_lines(file.read, path, encoding):
-            yield number, line.strip()
+        for number, line in unless_failed(read_lines(file.read, path, encoding), path):
+            if line := line.lstrip("\ufeff").strip():  # Files that were joined keep their BOMs.
+                yield number, line

@@ -2,11 +2,16 @@
 
 import operator
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
+from unicodedata import normalize
 
-from ..errors import UsageError
-from ..sample import Sample
+import msgspec
+
+from ..errors import DataError, UsageError
+from ..notes import Note
+from ..roles import roles_of
+from ..sample import Sample, make_key
 from .speaker import speaker_in
 
 NUMBERS = ("duration", "num_samples", "sample_rate", "channels", "num_frames")
@@ -46,17 +51,21 @@ class Condition:
         if "~" in self._operator:
             try:
                 self._pattern = re.compile(operand)
-            except re.error as error:
+            except (re.error, OverflowError, RecursionError) as error:
                 raise UsageError(f"bad regular expression in {expression!r}: {error}") from None
         elif self._operator in _ORDERINGS or self.name in NUMBERS:
             words = [operand] if self._operator in _ORDERINGS else operand.split(",")
             if any(_number(word) is None for word in words):
                 raise UsageError(f"the condition {expression!r} needs a number")
+        is_equality = self._operator in ("=", "==", "!=")
+        self._named = [word.strip() for word in operand.split(",")] if is_equality else []
 
     def holds(self, value: Any) -> bool:
         """An absent value equals nothing, matches nothing, and is neither less nor greater."""
         if self._operator in _ORDERINGS:
-            number = _number(value)
+            if (number := _number(value)) is None and value not in (None, ""):
+                cause = f"{self.name} is {value!r:.60}, which cannot be compared with a number"
+                raise DataError(cause, remedy="write it like 12.5")
             return number is not None and _ORDERINGS[self._operator](number, *self._numbers)
         values = value if isinstance(value, list) else [value]
         return any(map(self._matches, values)) != self._operator.startswith("!")
@@ -67,7 +76,16 @@ class Condition:
         text = str(value).lower() if isinstance(value, bool) else str(value)
         if "~" in self._operator:
             return self._pattern.search(text) is not None
-        return text in self._words or (type(value) in (int, float) and value in self._numbers)
+        is_number = type(value) in (int, float)
+        return text.strip() in self._words or (is_number and value in self._numbers)
+
+    def unknown_split(self, splits: set[str | None]) -> str | None:
+        """A name or pattern that is none of these splits, and so surely a mistake."""
+        if self.name != "split":
+            return None
+        if "~" in self._operator:
+            return None if any(map(self._matches, splits)) else self._pattern.pattern
+        return next((name for name in self._named if name not in splits), None)
 
 
 def _number(value: Any) -> float | None:
@@ -77,32 +95,113 @@ def _number(value: Any) -> float | None:
         return None
 
 
+class Seen(msgspec.Struct):
+    """What a pass has met of the names that a selection gives."""
+
+    names: set[str] = set()
+    splits: set[str | None] = set()
+    kept: set[str] = set()
+    excluded: set[str] = set()
+    corrected: set[str] = set()
+
+    def update(self, other: "Seen") -> None:
+        for name in self.__struct_fields__:
+            getattr(self, name).update(getattr(other, name))
+
+
 class Selection:
+    """Which samples to keep, and their new transcripts. Whatever it names must exist."""
+
     def __init__(
-        self, where: Iterable[str], keys: Iterable[str] | None, exclude: Iterable[str]
+        self,
+        where: Iterable[str] = (),
+        keys: Iterable[str] | None = None,
+        exclude: Iterable[str] = (),
+        texts: Mapping[str, str] | None = None,
     ) -> None:
         self.conditions = [Condition(expression) for expression in where]
-        self.keys = None if keys is None else frozenset(keys)
-        self.exclude = frozenset(exclude)
-        self.by_key = self.keys is not None or bool(self.exclude)
+        self._kept = [] if keys is None else list(map(str, keys))
+        self._excluded = list(map(str, exclude))
+        self._keys = None if keys is None else _spelled_every_way(self._kept)
+        self._exclude = _spelled_every_way(self._excluded)
+        self.texts = dict(texts or {})
+        self.by_key = self._keys is not None or bool(self._exclude or self.texts)
         self.is_partial = self.by_key or bool(self.conditions)
+        self.names_splits = any(condition.name == "split" for condition in self.conditions)
+        self.only_keys = None if self._exclude or self.texts or self.conditions else self._keys
+        """The keys to read, where the other samples have nothing to tell."""
 
     def wants_key(self, key: str) -> bool:
-        return (self.keys is None or key in self.keys) and key not in self.exclude
+        return (self._keys is None or key in self._keys) and key not in self._exclude
 
-    def holds(self, sample: Sample, known: set[str]) -> bool:
-        """Whether every condition holds. The names that the sample has are added to `known`."""
+    def takes_key(self, key: str, seen: Seen) -> bool:
+        """Like `wants_key`, and remembers that the key exists."""
+        if key in self.texts:
+            seen.corrected.add(key)
+        if key in self._exclude:
+            seen.excluded.add(key)
+        if self._keys is not None and key in self._keys:
+            seen.kept.add(key)
+        return self.wants_key(key)
+
+    def holds(self, sample: Sample, seen: Seen) -> bool:
+        """Whether every condition holds. Remembers which of their names the sample has."""
         holds = True
         for condition in self.conditions:
             if (value := column(sample, condition.name)) is not None:
-                known.add(condition.name)
+                seen.names.add(condition.name)
             holds = holds and condition.holds(value)
         return holds
 
-    def check_names(self, known: set[str]) -> None:
+    def mistake(self, seen: Seen) -> UsageError | None:
+        """What is wrong with the selection, if the source holds no more than has been seen."""
         for condition in self.conditions:
-            if condition.name not in known and condition.name not in COLUMNS:
-                raise UsageError(
+            if condition.name not in seen.names and condition.name not in COLUMNS:
+                return UsageError(
                     f"unknown name {condition.name!r} in a condition: no sample has it",
                     remedy=f"use a key of the metadata, or one of {', '.join(COLUMNS)}",
                 )
+        if len(seen.corrected) < len(self.texts):
+            stray = next(key for key in self.texts if key not in seen.corrected)
+            return UsageError(f"a new text is given for {stray!r}, but no sample has that key")
+        lists = ("keys", self._kept, seen.kept), ("exclude", self._excluded, seen.excluded)
+        for option, entries, met in lists:
+            if entries and not met:
+                cause = f"no sample has any key given to --{option}, such as {entries[0]!r:.200}"
+                return UsageError(cause, remedy="`manifest --format keys` lists the keys")
+        return self.unknown_split(seen.splits)
+
+    def unknown_split(self, splits: set[str | None]) -> UsageError | None:
+        for condition in self.conditions:
+            if (name := condition.unknown_split(splits)) is not None:
+                known = f"the splits are {split_names(splits)}" if any(splits) else "it has none"
+                return UsageError(f"the source has no split {name!r}: {known}")
+        return None
+
+    def unmatched(self, seen: Seen) -> Iterator[Note]:
+        for what, entries, met in (
+            ("key(s) asked for but not found", self._kept, seen.kept),
+            ("key(s) to exclude not found", self._excluded, seen.excluded),
+        ):
+            for entry in dict.fromkeys(entries):
+                if entry not in met and met.isdisjoint(_spellings(entry)):
+                    yield Note(what, entry, matters=True)
+
+
+def split_names(splits: Iterable[str | None]) -> str:
+    return ", ".join(sorted(split or "(none)" for split in splits))
+
+
+def _spelled_every_way(entries: list[str]) -> frozenset[str]:
+    return frozenset(key for entry in entries for key in _spellings(entry))
+
+
+def _spellings(entry: str) -> set[str]:
+    """The keys that an entry of a list can mean: people write file names, and ids with dots."""
+    if "." not in entry and entry.isascii():
+        return {entry}
+    name = entry.removeprefix("./")
+    stem, _, ending = name.rpartition(".")
+    roles = roles_of((ending.lower(),))
+    names = [name, stem] if stem and any(roles) else [name]
+    return {entry, *(normalize(form, make_key(n)) for n in names for form in ("NFC", "NFD"))}

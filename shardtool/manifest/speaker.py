@@ -1,6 +1,7 @@
 """Who speaks in a sample, by whichever name its metadata has for that."""
 
 from typing import Any
+from unicodedata import normalize
 
 import msgspec
 
@@ -9,16 +10,24 @@ SPEAKER_KEYS = ("speaker", "speaker_id", "spk", "spk_id", "client_id", "speaker_
 
 
 def speaker_in(meta: dict[str, Any] | None) -> Any:
-    """As it is stored, which may be a number; None if there is none."""
+    """A name, or a number as it is stored; None if there is none."""
     if meta:
         for name in SPEAKER_KEYS:
-            if (speaker := meta.get(name)) not in (None, ""):
+            speaker = meta.get(name)
+            if (speaker := _tidied(speaker) if type(speaker) is str else speaker) is not None:
                 return speaker
     return None
 
 
 def as_text(value: Any) -> str | None:
-    """So that speaker 19 of one table is speaker "19" of another. An empty cell is no value."""
+    """So that speaker 19 of one table is the "19 " or 19.0 of another. A blank is no value."""
     if value is None or isinstance(value, str):
-        return value or None
+        return _tidied(value or "")
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
     return msgspec.json.encode(value).decode()
+
+
+def _tidied(name: str) -> str | None:
+    name = name.strip() if name.isascii() else normalize("NFC", name.strip("\ufeff\u200b").strip())
+    return name or None

@@ -32,7 +32,7 @@ class Shard(msgspec.Struct):
     path: str
     entry: ShardEntry | None = None
     split: str | None = None
-    """For a shard with no index."""
+    """For samples that no index gives one."""
 
     def is_as_indexed(self) -> bool:
         return self.entry is not None and self.entry.is_current(self.path)
@@ -106,6 +106,7 @@ class Shard(msgspec.Struct):
     def _samples(self, rows: bytes) -> list[Sample]:
         samples: list[Sample] = _decode_rows(rows)
         for sample in samples:
+            sample.split = sample.split or self.split
             for field in sample.fields.values():
                 field.path = self.path
         return samples
@@ -178,7 +179,9 @@ def _are_few(keys: Collection[str] | None) -> bool:
 
 
 def _must_stream(rows: bytes) -> bool:
-    return b'"compression":' in rows and b'"flush":' not in rows
+    """All of a shard's fields are compressed alike, so one tells."""
+    first = _decode_rows(rows[: rows.find(b"\n") + 1])
+    return any(f.compression and not f.flush for row in first for f in row.fields.values())
 
 
 def _take_as_written(row: Sample, file: BinaryIO, position: int) -> int:

@@ -2,19 +2,23 @@
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import chain, islice
 
 from .. import storage
 from ..errors import DataError, UsageError
+from ..manifest.keyed import unless_failed
+from ..sample import Sample
 from ..shards import index
 from ..shards.scan import scan_pipe
+from ..shards.shard import Shard
 from ..tar import header
 from ..tar.streams import Read, Stream, after, compression_of
-from ..text import read_lines
+from ..text import parse_json, read_lines
 from . import layouts, shards
 from .files import ZIP
+from .named import splits_among
 from .patterns import expand
 from .settings import Found, Lines, Settings
 
@@ -35,17 +39,42 @@ def _is_stream(path: str) -> bool:
     return (status := storage.look_up(path)) is not None and status.is_stream
 
 
-def read_source(source: str, settings: Settings) -> Iterator[Found]:
-    if source == STDIN:
-        if sys.stdin is None:
-            raise UsageError("standard input is closed")
-        with suppress(OSError):  # It may be no real file.
-            storage.widen(sys.stdin.fileno())
-        yield from _read_stream(sys.stdin.buffer.read, "standard input", ".", settings)
-        return
+def read_sources(sources: list[str], settings: Settings) -> list[Iterator[Found]]:
+    """What each source holds. Among several, a name such as `train.tsv` tells a split."""
+    paths = [[] if source == STDIN else expand(source) for source in sources]
+    splits = splits_among([*chain.from_iterable(paths)])
+    return [
+        _read_stdin(settings) if source == STDIN else _read_paths(some, splits, settings)
+        for source, some in zip(sources, paths, strict=True)
+    ]
+
+
+def _read_stdin(settings: Settings) -> Iterator[Found]:
+    if sys.stdin is None:
+        raise UsageError("standard input is closed")
+    with suppress(OSError):  # It may be no real file.
+        storage.widen(sys.stdin.fileno())
+    yield from _read_stream(sys.stdin.buffer.read, "standard input", ".", settings)
+
+
+def _in_split(split: str | None, found: Iterable[Found]) -> Iterable[Found]:
+    def placed(item: Found) -> Found:
+        if isinstance(item, Sample | Shard):
+            item.split = item.split or split
+        return item
+
+    return found if split is None else map(placed, found)
+
+
+def _read_paths(paths: list[str], splits: dict[str, str], settings: Settings) -> Iterator[Found]:
+    def read_run() -> Iterator[Found]:
+        for item in shards.read_named(run, settings):
+            yield from _in_split(splits.get(item.path) if isinstance(item, Shard) else None, [item])
+        run.clear()
+
     run: list[str] = []  # Shards in a row share one reading of their index.
-    paths = expand(source)
     for path in paths:
+        settings.check_file(path)
         is_file = storage.is_file(path)
         is_tar = is_file and _is_tar_file(path, settings)
         if not is_file and storage.exists(index.rows_path(*os.path.split(path))):
@@ -55,15 +84,14 @@ def read_source(source: str, settings: Settings) -> Iterator[Found]:
             settings.check_options("shards", path)
             run.append(path)
             continue
-        yield from shards.read_named(run, settings)
-        run.clear()
+        yield from read_run()
         if is_tar or (is_file and _start(path).startswith(ZIP)):
             from . import folder
 
-            yield from folder.read_archive(path, settings)
+            yield from _in_split(splits.get(path), folder.read_archive(path, settings))
         else:
-            yield from _read_path(path, settings)
-    yield from shards.read_named(run, settings)
+            yield from _in_split(splits.get(path), _read_path(path, settings))
+    yield from read_run()
 
 
 def _read_path(path: str, settings: Settings) -> Iterator[Found]:
@@ -151,7 +179,8 @@ def _read_stream(read: Read, label: str, folder: str, settings: Settings) -> Ite
         if start.startswith(b"PAR1") and label.lower().endswith(".parquet"):
             yield from _read_table([], iter(()), label, folder, settings)
             return
-        yield from _read_text(read_lines(read, label, settings.encoding), label, folder, settings)
+        lines = unless_failed(read_lines(read, label, settings.encoding), label)
+        yield from _read_text(lines, label, folder, settings)
     except DataError as error:
         yield error.at(path=label)
 
@@ -166,7 +195,7 @@ def _read_text(lines: Lines, label: str, folder: str, settings: Settings) -> Ite
             error.cause = f"{_UNKNOWN} that can be read: {error.cause}"
         raise
     kind, text = settings.kind, first[1].strip()
-    if kind == "manifest" or (kind is None and text[0] == "{" and '"fields"' in text):
+    if kind == "manifest" or (kind is None and _is_row(text)):
         from . import manifest
 
         yield from manifest.read(chain([first], lines), label, folder, settings)
@@ -177,6 +206,14 @@ def _read_text(lines: Lines, label: str, folder: str, settings: Settings) -> Ite
     else:
         head = [first, *islice(lines, _FIRST_LINES)]
         yield from _read_table(head, chain(head, lines), label, folder, settings)
+
+
+def _is_row(line: str) -> bool:
+    with suppress(DataError):
+        row = parse_json(line) if line[0] == "{" else {}
+        fields = row.get("fields")
+        return isinstance(fields, dict) and all(isinstance(f, dict) for f in fields.values())
+    return False
 
 
 def _read_table(

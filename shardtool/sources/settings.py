@@ -7,7 +7,7 @@ import msgspec
 
 from .. import storage
 from ..errors import DataError, UsageError
-from ..sample import Item
+from ..sample import Item, Sample
 from ..shards.shard import Shard
 
 Found = Item | Shard
@@ -48,6 +48,8 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     use_index: bool = True
     avoid: str | None = None
     """The real path of a folder that is being written, and so is no input."""
+    output: str | None = None
+    """The real path of a file that is going to be replaced, and so must be no input."""
 
     def check_options(self, kind: str, path: str) -> None:
         """Refuse an option that a source of this kind would ignore."""
@@ -55,6 +57,20 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
             if getattr(self, name) and kind not in kinds:
                 cause = f"--{name.replace('_', '-')} does not apply to a source of the kind {kind}"
                 raise UsageError(cause, path=path, remedy=f"it is for {', '.join(kinds)}")
+
+    def check_file(self, path: str | None) -> None:
+        if self.output and path and storage.real(path) == self.output:
+            cause = "the output would replace a file that is part of the source"
+            raise UsageError(cause, path=path, remedy="give -o another name")
+
+    def check_input(self, found: Found) -> Found:
+        """Resolving every path would be slow, so only those named like the output are tried."""
+        name = (self.output or "").rpartition("/")[2]
+        if isinstance(found, Sample):
+            for field in found.fields.values():
+                if field.path and field.path.endswith(name):
+                    self.check_file(field.path)
+        return found
 
     def resolve(self, path: str, folder: str) -> str:
         """The absolute form of a path that was written in a file in `folder`."""

@@ -147,7 +147,6 @@ def corpus():
         (["room.big=true"], [1]),
         (["text~[12]$"], [1, 2]),
         (["text!~1", "key!=u000"], [2]),
-        (["split=train"], []),
     ],
 )
 def test_where(corpus, conditions, expected):
