@@ -1,10 +1,11 @@
 """Files on a disk."""
 
+import errno
 import os
 import stat
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from typing import BinaryIO
 
@@ -16,6 +17,8 @@ from .status import START_BYTES, Status, Wanted, too_large, unreadable
 _READ = os.O_RDONLY | os.O_NONBLOCK
 _PIPE_BYTES = 1 << 18  # A user's pipes may hold 64 MiB in all.
 _STREAMS = ("/dev/stdout", "/dev/stderr", "/dev/fd/")
+_UNSUPPORTED = {errno.ENOSYS, errno.EOPNOTSUPP, errno.ENOTSUP, errno.EINVAL, 524}
+"""How file systems say that they lack a call. 524 is Linux's own ENOTSUPP."""
 
 
 def status_of(path: str) -> Status:
@@ -150,7 +153,7 @@ def publish(path: str, staging: str | None, durable: bool) -> Iterator[BinaryIO]
     staged = os.path.join(staging or folder, staged_name())
     try:
         with open(staged, "xb") as file:
-            with suppress(FileNotFoundError):
+            with suppress(OSError):  # The file is new, or its file system has no modes.
                 os.fchmod(file.fileno(), stat.S_IMODE(os.stat(path).st_mode))
             yield file
             if durable:
@@ -199,7 +202,11 @@ def is_staged(name: str) -> bool:
 
 def sync(file: BinaryIO) -> None:
     file.flush()
-    os.fsync(file.fileno())
+    try:
+        os.fsync(file.fileno())
+    except OSError as error:
+        if error.errno not in _UNSUPPORTED:
+            raise
 
 
 def sync_folder(folder: str) -> None:
@@ -243,22 +250,53 @@ def remove_tree(folder: str) -> None:
 
 @contextmanager
 def locked(path: str, busy: ShardtoolError) -> Iterator[None]:
+    with open(path, "ab") as file, ExitStack() as held:
+        try:
+            _flock(file, busy)
+        except OSError as error:
+            if error.errno not in {*_UNSUPPORTED, errno.ENOLCK}:
+                raise
+            from . import lease
+
+            held.enter_context(lease.held(_LeaseFile(f"{path}.lease"), busy))
+        held.callback(remove, path)
+        yield
+
+
+def _flock(file: BinaryIO, busy: ShardtoolError) -> None:
     import fcntl
 
-    with open(path, "ab") as file:
-        # The workers of a run that was just killed take a moment to follow it.
-        for _ in range(20):
-            try:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                break
-            except BlockingIOError:
-                time.sleep(0.01)
-        else:
-            raise busy
-        # The holder before us may have removed the file between our opening and locking it.
-        if not os.fstat(file.fileno()).st_nlink:
-            raise busy
+    # The workers of a run that was just killed take a moment to follow it.
+    for _ in range(20):
         try:
-            yield
-        finally:
-            remove(path)
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            break
+        except BlockingIOError:
+            time.sleep(0.01)
+    else:
+        raise busy
+    # The holder before us may have removed the file between our opening and locking it.
+    if not os.fstat(file.fileno()).st_nlink:
+        raise busy
+
+
+class _LeaseFile:
+    def __init__(self, path: str) -> None:
+        self._path = path
+
+    def read(self) -> bytes | None:
+        with suppress(FileNotFoundError), open(self._path, "rb") as file:
+            return file.read()
+        return None
+
+    def create(self, data: bytes) -> None:
+        with suppress(FileExistsError), open(self._path, "xb") as file:
+            file.write(data)
+
+    def rewrite(self, data: bytes) -> None:
+        with suppress(FileNotFoundError), open(self._path, "r+b") as file:
+            file.write(data)
+            file.truncate()
+
+    def remove(self) -> None:
+        remove(self._path)

@@ -4,10 +4,12 @@ import atexit
 import os
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from typing import BinaryIO
 
 from xxhash import xxh3_128_hexdigest
 
+from ..errors import ShardtoolError
 from . import local
 
 
@@ -43,14 +45,14 @@ class Scratch:
     @classmethod
     def copy(cls, of: str, write: Callable[[BinaryIO], object]) -> str:
         """A file that is written once for all workers, so that its parts can be sought."""
-        import fcntl
-
         copy = cls.file(xxh3_128_hexdigest(of.encode()))
-        if not os.path.exists(copy):
-            with open(f"{copy}.lock", "wb") as lock:
-                fcntl.flock(lock, fcntl.LOCK_EX)  # A command might print other bytes next time.
-                if not os.path.exists(copy):
+        while not os.path.exists(copy):
+            with suppress(_BusyError), local.locked(f"{copy}.lock", _BusyError("busy")):
+                if not os.path.exists(copy):  # A command might print other bytes next time.
                     with local.publish(copy, None, durable=False) as file:
                         write(file)
-                fcntl.flock(lock, fcntl.LOCK_UN)  # A fork may have kept the file open.
         return copy
+
+
+class _BusyError(ShardtoolError):
+    """Another worker is writing the copy."""

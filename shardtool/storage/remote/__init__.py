@@ -10,12 +10,12 @@ from functools import partial
 from typing import Any, BinaryIO
 
 from ...errors import DataError, ShardtoolError, UsageError
-from .. import local
+from .. import lease, local
 from ..paths import is_web
 from ..scratch import Scratch
 from ..status import START_BYTES, Status, too_large, unreadable
 from ..window import window
-from . import calls, catalogue, lease, ranges, s3
+from . import calls, catalogue, ranges, s3
 
 
 def forget() -> None:
@@ -188,11 +188,29 @@ def remove_tree(folder: str) -> None:
 @contextmanager
 def locked(url: str, busy: ShardtoolError) -> Iterator[None]:
     try:
-        with lease.held(url, busy):
+        with lease.held(_LeaseObject(url), busy):
             forget()  # The holder before us may have changed anything.
             yield
     finally:
         catalogue.changed(url)
+
+
+class _LeaseObject:
+    def __init__(self, url: str) -> None:
+        self._url = url
+
+    def read(self) -> bytes | None:
+        with suppress(DataError):
+            return bytes(calls.call(self._url, lambda system, path: system.cat_file(path)))
+        return None
+
+    def rewrite(self, data: bytes) -> None:
+        calls.change(self._url, lambda system, path: system.pipe_file(path, data))
+
+    create = rewrite
+
+    def remove(self) -> None:
+        calls.call(self._url, lambda system, path: system.rm_file(path))
 
 
 def _change(url: str, request: Callable[[Any, str], object]) -> None:
