@@ -7,6 +7,7 @@ from itertools import chain
 from typing import TYPE_CHECKING
 
 from ..errors import ShardtoolError, UsageError
+from .cores import usable_cores
 from .shared import R, T, advance, keep_heap, progress, unbroken
 
 if TYPE_CHECKING:
@@ -20,6 +21,9 @@ POOL_SECONDS = 0.08
 CLUSTER_JOBS = 64
 """Tasks at once on an executor that is smaller, or of unknown size: it may well grow."""
 
+_MOST_JOBS = 1024
+_MOST_CLUSTER_JOBS = 65_536
+
 
 def job_count(jobs: int | None, executor: "Executor | None" = None) -> int:
     """`jobs`, or every core that this process or the executor may use."""
@@ -27,10 +31,12 @@ def job_count(jobs: int | None, executor: "Executor | None" = None) -> int:
         size = getattr(executor, "_max_workers", None)
         return size or max(getattr(executor, "threads", 0), CLUSTER_JOBS)
     if jobs is None:
-        affinity = getattr(os, "sched_getaffinity", None)
-        return len(affinity(0)) if affinity else os.cpu_count() or 1
+        return usable_cores()
     if jobs < 1:
         raise UsageError(f"jobs must be at least 1, not {jobs}")
+    most = max(_MOST_JOBS, os.cpu_count() or 1) if executor is None else _MOST_CLUSTER_JOBS
+    if jobs > max(most, job_count(None, executor)):
+        raise UsageError(f"jobs must be at most {most:,}", remedy="leave -j out to use every core")
     return jobs
 
 

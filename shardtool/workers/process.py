@@ -16,7 +16,8 @@ from typing import Any, NoReturn, Protocol
 from .. import storage
 from ..errors import ShardtoolError
 from ..storage import Scratch
-from .shared import STOP, keep_heap, progress
+from . import native, shared
+from .shared import ENDING, STOP, keep_heap, progress
 
 FORKS = sys.platform == "linux"
 """Elsewhere, system libraries may not survive a fork."""
@@ -35,14 +36,13 @@ class _Process(Protocol):
     def join(self, timeout: float | None = None) -> None: ...
 
 
-_is_worker = False
 _unreaped: list[_Process] = []
 
 
 def may_have_children() -> bool:
     """Workers, be they ours or a DataLoader's, have a core each already."""
     library = sys.modules.get("multiprocessing")
-    return not (_is_worker or (library and library.current_process().daemon))
+    return not (shared.is_worker or (library and library.current_process().daemon))
 
 
 class Worker:
@@ -52,7 +52,7 @@ class Worker:
         (tasks, self._tasks), (self.answers, answers) = _pipe(), _pipe()
         setting = function, Scratch.path(), progress.get() is not None, os.getpid()
         # Ctrl-C is for the parent, which stops the workers; they inherit the mask and keep it.
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, STOP})
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, *ENDING})
         try:
             self._process: _Process = (_Forked if FORKS else _spawn)(tasks, answers, setting)
         finally:
@@ -100,9 +100,8 @@ class Worker:
         self._process.join()
         code = self._process.exitcode or 0
         how = f"was killed by signal {-code}" if code < 0 else f"exited with status {code}"
-        return ShardtoolError(
-            f"a worker process {how}", remedy="if memory ran out, run again with a lower -j"
-        )
+        remedy = "if memory ran out, run again with a lower -j; -j 1 starts no workers"
+        return ShardtoolError(f"a worker process {how}", remedy=remedy)
 
 
 def _pipe() -> tuple[int, int]:
@@ -117,7 +116,8 @@ class _Forked:
             with suppress(AttributeError, OSError, ValueError):
                 stream.flush()
         self.exitcode: int | None = None
-        self.pid = os.fork() or _serve(tasks, answers, *setting)
+        with native.single_threaded():
+            self.pid = os.fork() or _serve(tasks, answers, *setting)
 
     def join(self, timeout: float | None = None) -> None:
         """Any timeout counts as 0."""
@@ -157,15 +157,14 @@ def _serve(
     tells: bool,
     parent: int,
 ) -> NoReturn:
-    global _is_worker
     try:
-        _is_worker = True
+        shared.is_worker = True
         signal.signal(signal.SIGINT, signal.SIG_IGN)
         threading.Thread(target=_follow, args=(parent,), daemon=True).start()
         signal.signal(STOP, signal.SIG_DFL)
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, {STOP})  # In this thread alone.
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, ENDING)  # In this thread alone.
         _print_by_lines()
-        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+        native.limit_threads()
         Scratch.share(scratch)
         keep_heap()
         progress.set((lambda count: _send(answers, ("progress", count))) if tells else None)

@@ -31,11 +31,16 @@ def keep_heap() -> None:
 STOP = signal.SIGUSR2
 """Ends a worker. Unlike SIGKILL it can be put off, and unlike SIGTERM libraries leave it alone."""
 
+ENDING = {STOP, signal.SIGTERM, signal.SIGHUP}
+"""The latter two reach a worker when they are sent to its whole process group."""
+
+is_worker = False
+
 
 @contextmanager
 def unbroken() -> Iterator[None]:
     """A worker that is told to stop finishes this first."""
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, {STOP})
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, ENDING if is_worker else ())
     try:
         yield
     finally:
