@@ -1,10 +1,12 @@
-"""The entry point: finds the command, and turns whatever goes wrong into one line."""
+"""Finds the command, and turns whatever goes wrong into one line."""
 
 import atexit
 import gc
 import os
+import signal
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from importlib import import_module
 
 import click
@@ -12,6 +14,7 @@ import click
 from shardtool import __version__
 from shardtool.errors import ShardtoolError, UsageError
 
+from . import signals
 from .output import tell
 
 COMMANDS = (
@@ -31,20 +34,39 @@ class _Commands(click.Group):
         command: click.Command = import_module(f".{cmd_name}", __package__).command
         return command
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        with _interruptible():  # --help imports every command.
+            return super().parse_args(ctx, args)
+
     def invoke(self, ctx: click.Context) -> None:
         try:
-            super().invoke(ctx)
-            sys.stdout.flush()
+            with _interruptible():
+                super().invoke(ctx)
+                sys.stdout.flush()
         except BrokenPipeError:
             pass  # Whoever reads has all that they want.
-        except KeyboardInterrupt:
-            _fail("interrupted", 130)
         except MemoryError:
             _fail("out of memory; try a lower -j", 1)
         except OSError as error:
             _fail(str(ShardtoolError(error.strerror or str(error), path=error.filename)), 1)
         except ShardtoolError as error:
             _fail(str(error), 2 if isinstance(error, UsageError) else 1)
+
+
+@contextmanager
+def _interruptible() -> Iterator[None]:
+    """After a signal any error stands for it: an interrupted import may raise ImportError."""
+    try:
+        yield
+    except (KeyboardInterrupt, Exception) as error:
+        if not (signals.received or isinstance(error, KeyboardInterrupt)):
+            raise
+        number = signals.received or signal.SIGINT
+        if number != signal.SIGINT:  # Flushing would wait for a reader who may never read.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        with suppress(OSError):  # The terminal may be gone.
+            click.echo(f"error: {signals.CAUSES[number]}", err=True)
+        raise SystemExit(128 + number) from None
 
 
 def _fail(message: str, status: int) -> None:
@@ -76,10 +98,14 @@ def run() -> None:
     # Registered first, it runs last. Taking the interpreter apart is 5% of a quick command.
     atexit.register(lambda: os._exit(status))
     try:
-        shardtool()
+        with _interruptible():
+            signals.catch()
+            shardtool()
     except SystemExit as end:
         status = int(end.code or 0)
         raise
     finally:
-        with suppress(OSError):  # The command has dealt with an output that cannot be written.
+        atexit.register(signals.ignore)  # It runs before the temporary folder is removed.
+        # The command has dealt with an output that cannot be written.
+        with suppress(OSError, KeyboardInterrupt):
             sys.stdout.flush()
