@@ -38,10 +38,26 @@ def single_threaded() -> Iterator[None]:
 
 
 def limit_threads() -> None:
-    """In a new worker: for libraries that it has yet to load, and for torch's own count."""
+    """In a new worker: for libraries yet to be loaded, and those that keep their own count."""
     os.environ.update(dict.fromkeys(_VARIABLES, "1"))
     if set_count := getattr(sys.modules.get("torch"), "set_num_threads", None):
         set_count(1)
+    if "numba" not in sys.modules:
+        os.environ["NUMBA_NUM_THREADS"] = "1"
+    elif _numba_layer():
+        sys.modules["numba"].set_num_threads(1)
+
+
+def numba_refuses_forks() -> bool:
+    """It then ends a forked process by SIGTERM, at its first parallel function."""
+    return _numba_layer() == "omp"
+
+
+def _numba_layer() -> str | None:
+    """None until it has started threads."""
+    with suppress(KeyError, AttributeError, ValueError):
+        return str(sys.modules["numba"].threading_layer())
+    return None
 
 
 def _loaded() -> Iterator[Any]:

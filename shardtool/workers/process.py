@@ -101,6 +101,8 @@ class Worker:
         code = self._process.exitcode or 0
         how = f"was killed by signal {-code}" if code < 0 else f"exited with status {code}"
         remedy = "if memory ran out, run again with a lower -j; -j 1 starts no workers"
+        if code == -signal.SIGTERM and native.numba_refuses_forks():
+            remedy = "Numba's OpenMP cannot be forked: set NUMBA_THREADING_LAYER=forksafe"
         return ShardtoolError(f"a worker process {how}", remedy=remedy)
 
 
