@@ -13,21 +13,27 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 ROOT = Path(__file__).parent.parent
+NO_PUBLIC_DATA = "the public test data is not here"
 
 
 def pytest_sessionfinish(session):
-    """CI installs everything, so there a skip means that something went untested."""
-    skipped = session.config.pluginmanager.get_plugin("terminalreporter").stats.get("skipped")
-    if skipped and os.environ.get("SHARDTOOL_NO_SKIPS"):
-        session.exitstatus = pytest.ExitCode.TESTS_FAILED
+    """CI installs all that it can, so there any other skip means that something went untested."""
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    if reporter and os.environ.get("SHARDTOOL_NO_SKIPS"):
+        skipped = reporter.stats.get("skipped", [])
+        if any(NO_PUBLIC_DATA not in str(report.longrepr) for report in skipped):
+            reporter.write_line("\nerror: tests were skipped, and SHARDTOOL_NO_SKIPS is set")
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
 
 @pytest.fixture(scope="session")
 def public():
     """Real files from other projects, which are not ours to ship (see docs/development.md)."""
-    folder = Path(os.environ.get("SHARDTOOL_PUBLIC_DATA", ROOT.parent / "shared" / "public"))
+    named = os.environ.get("SHARDTOOL_PUBLIC_DATA")
+    folder = ROOT / (named or ROOT.parent / "shared" / "public")
     if not folder.is_dir():
-        pytest.skip("the public test data is not here")
+        assert not named, f"SHARDTOOL_PUBLIC_DATA names no folder: {named}"
+        pytest.skip(NO_PUBLIC_DATA)
     return folder
 
 
