@@ -73,14 +73,15 @@ def command(
     if second == "-" and "-" in (keys_file, exclude_file):
         raise click.UsageError("standard input can stand for only one thing")
     sources = () if first is None else (first,)
-    a = options.open_dataset(sources, keys_file, exclude_file, where=where, **given)
-    b = None if second is None else options.open_dataset((second,), **given)
-    with output.reading(a, quiet, "comparing"):
-        if b is not None:
-            b.progress = a.progress
-        found = leaks(a, b, by=by, between_splits=between_splits)
+    with output.listing_keys(form == "keys"):
+        a = options.open_dataset(sources, keys_file, exclude_file, where=where, **given)
+        b = None if second is None else options.open_dataset((second,), **given)
+        with output.reading(a, quiet, "comparing"):
+            if b is not None:
+                b.progress = a.progress
+            found = leaks(a, b, by=by, between_splits=between_splits)
     if b is not None:
-        output.report(b.problems, () if quiet else b.notes)
+        output.report(b.problems, b.notes.shown(quiet))
     output.report([], found.notes)
     with output.failing_if_unread():
         _print(found, "json" if as_json else form, b is not None)

@@ -54,15 +54,16 @@ def command(out: str | None, format: str | None, quiet: bool, **given: Any) -> N
         raise click.UsageError(
             f"--format {format} has no frames for --frame-length or --frame-shift"
         )
-    dataset = options.open_dataset(**given)
-    with output.reading(dataset, quiet, "reading", prints=not out):
-        if format == "kaldi" and out:
-            from shardtool.manifest.formats.kaldi import write_folder
+    with output.listing_keys(format == "keys" and not out):
+        dataset = options.open_dataset(**given)
+        with output.reading(dataset, quiet, "reading", prints=not out):
+            if format == "kaldi" and out:
+                from shardtool.manifest.formats.kaldi import write_folder
 
-            write_folder(dataset, out)
-            return
-        with _destination(out) as file:
-            _write(dataset, format, file)
+                write_folder(dataset, out)
+                return
+            with _destination(out) as file:
+                _write(dataset, format, file)
 
 
 @contextmanager

@@ -7,6 +7,9 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
+from click.core import ParameterSource
+
+from . import output
 
 if TYPE_CHECKING:
     from shardtool.dataset import Dataset
@@ -16,6 +19,16 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 class Sectioned(click.Command):
     """Its help gives the command's own options first, and the shared ones under headings."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        """An empty value is most likely an unset variable, and must not pass for no option."""
+        for parameter in self.params:
+            name = parameter.name or ""
+            given = ctx.params.get(name)
+            is_typed = ctx.get_parameter_source(name) is ParameterSource.COMMANDLINE
+            if is_typed and "" in (given if isinstance(given, tuple) else [given]):
+                raise click.BadParameter("it is empty", ctx, parameter)
+        return super().invoke(ctx)
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         sections: dict[str, list[tuple[str, str]]] = {"Options": []}
@@ -99,11 +112,9 @@ def _connect(ctx: click.Context, option: click.Parameter, address: str | None) -
         return None
     from shardtool.workers.cluster import connect
 
-    from .output import tell
-
     executor: Any = ctx.with_resource(connect(address))
     if not executor.threads:
-        tell(f"note: waiting for a worker to join {address}")
+        output.tell(f"note: waiting for a worker to join {address}")
     return executor
 
 
@@ -219,7 +230,9 @@ def open_dataset(
     kept = [*keys, *read_keys(keys_file)] if keys_file else keys or None
     excluded = read_keys(exclude_file) if exclude_file else ()
     texts = read_texts(texts_file, options["encoding"]) if texts_file else None
-    return Dataset(*sources, keys=kept, exclude=excluded, texts=texts, **options)
+    dataset = Dataset(*sources, keys=kept, exclude=excluded, texts=texts, **options)
+    click.get_current_context().meta.setdefault(output.DATASETS, []).append(dataset)
+    return dataset
 
 
 def _stdin_has_data() -> bool:

@@ -1,11 +1,12 @@
 """Where things go: data to stdout or a file; progress, summaries and problems to stderr."""
 
+import io
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import islice
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO, cast
 
 import click
 
@@ -13,7 +14,11 @@ if TYPE_CHECKING:
     from shardtool.dataset import Dataset
     from shardtool.errors import DataError
 
+DATASETS = "shardtool.datasets"
+"""In click's context: those that the command has opened."""
+
 _PROBLEMS_SHOWN = 20
+_INPUT_FILES = ("keys_file", "exclude_file", "texts_file")
 
 
 def tell(message: str) -> None:
@@ -24,20 +29,96 @@ def tell(message: str) -> None:
 
 @contextmanager
 def destination(path: str | None) -> Iterator[BinaryIO]:
-    """Standard output, or a file that appears only when it is complete."""
+    """Standard output, or a file that appears only when it is complete, and replaces no input."""
     if path is None or path == "-":
+        with _standard_output() as file:
+            yield file
+        return
+    from shardtool import storage
+
+    if storage.is_file(path):
+        _refuse_to_replace(storage.real(path))
+    with storage.publish(path) as file:
+        yield file
+
+
+def _refuse_to_replace(path: str) -> None:
+    from shardtool import storage
+    from shardtool.roles import roles_of
+    from shardtool.shards import index
+
+    folder, name = os.path.split(path)
+    is_index = os.path.basename(folder) in (index.FOLDER, index.SHAR_FOLDER)
+    if is_index or index.is_tar_name(name) or roles_of((name.lower(),)).audio:
+        raise click.UsageError("the output would replace a shard, an index or audio; change -o")
+    context = click.get_current_context()
+    for option, given in context.params.items():
+        if option in _INPUT_FILES and given and storage.real(given) == path:
+            raise click.UsageError(f"the output would replace the input {given}; change -o")
+    with suppress(OSError, ValueError):
+        if os.path.samestat(os.fstat(sys.stdin.fileno()), os.stat(path)):
+            raise click.UsageError("the output would replace the file on standard input; change -o")
+    for dataset in context.meta.get(DATASETS, ()):
+        dataset.protect(path)
+
+
+@contextmanager
+def _standard_output() -> Iterator[BinaryIO]:
+    """Output that stops early must not look complete to the next command."""
+    if sys.stdout.isatty():
         yield sys.stdout.buffer
         sys.stdout.buffer.flush()
         return
-    from shardtool import storage
-    from shardtool.roles import roles_of
-    from shardtool.shards.index import is_tar_name
+    file = _EndWithheld(sys.stdout.buffer)
+    try:
+        yield cast(BinaryIO, file)
+    except BaseException:
+        if file.end:
+            mark_failure(file.end)
+        raise
+    write_all(sys.stdout.buffer, file.end)
+    sys.stdout.buffer.flush()
 
-    name = os.path.basename(storage.real(path)).lower()
-    if (is_tar_name(name) or roles_of((name,)).audio) and storage.is_file(path):
-        raise click.UsageError("the output would replace a shard or audio; give -o another name")
-    with storage.publish(path) as file:
-        yield file
+
+class _EndWithheld(io.RawIOBase):
+    """Keeps back the last bytes, so that even a killed command leaves a row that is cut off."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        self.end = b""
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: Any) -> int:
+        joined = self.end + data
+        self.end = joined[-2:]
+        write_all(self._file, memoryview(joined)[:-2])
+        return len(data)
+
+    def flush(self) -> None:
+        with suppress(OSError, ValueError):  # The next write meets it again.
+            self._file.flush()
+
+
+def mark_failure(end: bytes = b"") -> None:
+    """End standard output with the line that stops the next shardtool command."""
+    from shardtool.manifest.keyed import FAILED
+
+    with suppress(OSError):
+        write_all(sys.stdout.buffer, end.rstrip(b"\n") + b"\n" * bool(end) + f"{FAILED}\n".encode())
+        sys.stdout.buffer.flush()
+
+
+@contextmanager
+def listing_keys(is_printed: bool) -> Iterator[None]:
+    """An empty list is a valid one, so here a failure is marked even before the first line."""
+    try:
+        yield
+    except BaseException:
+        if is_printed and not sys.stdout.isatty():
+            mark_failure()
+        raise
 
 
 @contextmanager
@@ -67,7 +148,7 @@ def write_lines(lines: Iterable[bytes], file: BinaryIO) -> None:
         write_all(file, b"\n".join([*some, b""]))
 
 
-def write_all(file: BinaryIO, data: bytes) -> None:
+def write_all(file: BinaryIO, data: bytes | memoryview) -> None:
     """Under `python -u`, standard output is a raw file, which may take only a part."""
     view = memoryview(data)
     while view:
@@ -92,7 +173,7 @@ def reading(dataset: "Dataset", quiet: bool, label: str, *, prints: bool = False
     """Show progress, unless data is printed meanwhile, and then say what was passed over."""
     with progress_bar(quiet or (prints and sys.stdout.isatty()), label) as dataset.progress:
         yield
-    report(dataset.problems, () if quiet else dataset.notes)
+    report(dataset.problems, dataset.notes.shown(quiet))
 
 
 def report(problems: "list[DataError]", notes: Iterable[str]) -> None:

@@ -31,6 +31,9 @@ if TYPE_CHECKING:
     "--fbank", help="Add 80-bin Kaldi filter banks as npy; with --fields npy,txt, drop the audio."
 )
 @click.option(
+    "--stored-npy", metavar="NAME", help="With --fbank: a new name for a stored npy, or `drop`."
+)
+@click.option(
     "--layout",
     type=click.Choice(["webdataset", "wenet", "nemo", "shar"]),
     default="webdataset",
@@ -39,10 +42,12 @@ if TYPE_CHECKING:
 )
 @click.option("--split", metavar="SHARES", help="Make splits, as train=98,dev=1,test=1.")
 @click.option("--split-by", metavar="NAME", help="Keep groups in one split, as by speaker.")
+@number("--split-seed", least=0, help="For other splits of the same shares.  [default: 0]")
 @flag("--resplit", help="Discard the splits that the source has.")
-@flag("--append", help="Add to the set that is there; repeat its --rate, --audio and --split.")
+@flag("--append", help="Add to the set that is there, with the options that it was made with.")
 @flag("--overwrite", help="Replace the set that is there, once the new one is complete.")
 @options.texts
+@options.all_splits
 @options.ordering
 @options.reading
 @options.cluster
@@ -56,11 +61,17 @@ def command(out: str, quiet: bool, **given: Any) -> None:
       shardtool pack corpus/ -o shards/ --max-size 500MB
       shardtool pack corpus/ -o flac/ --rate 16000 --audio flac --split train=98,dev=2
     """
+    from shardtool.packing.guard import refuse_pipe
     from shardtool.packing.options import PackOptions
     from shardtool.packing.pack import pack
 
     if out == "-":
         output.refuse_terminal("a tar")
+    if (given["append"] or given["overwrite"]) and not given["sources"]:
+        raise click.UsageError("--append and --overwrite need a SOURCE; for this folder, give `.`")
+    for name in ("keys_file", "exclude_file", "texts_file") if given["overwrite"] else ():
+        if given[name]:
+            refuse_pipe(given[name])
     packing = {name: given.pop(name) for name in PackOptions.__struct_fields__}
     dataset = options.open_dataset(**given)
     with output.progress_bar(quiet, "packing") as progress:
@@ -69,7 +80,7 @@ def command(out: str, quiet: bool, **given: Any) -> None:
         )
     if not quiet:
         _summarise(summary, out)
-    output.report(summary.rejected, () if quiet else summary.notes)
+    output.report(summary.rejected, summary.warnings if quiet else summary.notes)
     if summary.rejected_list is not None:
         output.tell(f"{len(summary.rejected):,} skipped in all, listed in {summary.rejected_list}")
 

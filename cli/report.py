@@ -33,8 +33,8 @@ def command(
         with output.progress_bar(quiet, "reading") as dataset.progress:
             made = report(dataset, samples=samples, quick=quick, trust_pickles=trust_pickles)
         output.write_all(file, made.html)
+    output.report([], dataset.notes.shown(quiet))
     if not quiet:
         shown = f"{made.shown:,} of {counted(made.statistics.samples, 'sample(s)')}"
         found = f"{counted(made.errors, 'error(s)')}, {counted(made.warnings, 'warning(s)')}"
-        output.report([], dataset.notes)
         output.tell(f"{out}: {output.size(len(made.html))}, {shown}; verify found {found}")

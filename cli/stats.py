@@ -1,7 +1,7 @@
 import os
 import sys
 from collections.abc import Callable, Iterator
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -10,6 +10,7 @@ from . import options, output, panels
 from .panels import Panel
 
 if TYPE_CHECKING:
+    from shardtool.shards.index import Run
     from shardtool.survey.spread import Spread
     from shardtool.survey.stats import Share, Statistics
     from shardtool.survey.transcripts import TextStatistics
@@ -167,6 +168,19 @@ def _wide(found: "Statistics", width: int) -> Iterator[Panel]:
         name = os.path.basename if column == "shard" else str
         lines = _shares(shares, found, name, min(width, 100), _GROUPS) if shares else ["(none)"]
         yield Panel(f"By {column}", lines)
+    for folder, runs in islice(found.runs.items(), _ROWS):
+        title = "How it was made" if len(found.runs) == 1 else f"How {folder} was made"
+        yield Panel(title, [line for run in runs for line in _run_lines(run, width)])
+
+
+def _run_lines(run: "Run", width: int) -> Iterator[str]:
+    from textwrap import wrap
+
+    from shardtool.notes import counted
+
+    for line in wrap(run.as_typed(), width, subsequent_indent="  ", break_on_hyphens=False):
+        yield panels.fit(line, width)
+    yield panels.dim(f"  {counted(run.samples, 'sample(s)')}, by shardtool {run.version}", width)
 
 
 def _odd_text(text: "TextStatistics", width: int) -> Iterator[Panel]:

@@ -79,6 +79,7 @@ class Dataset(Ledger):
         jobs: int | None = None,
         executor: "Executor | None" = None,
     ) -> None:
+        given = dict(locals())
         if shuffle and (sort or descending):
             raise UsageError("samples can be sorted or shuffled, not both")
         if kind not in (None, *detect.KINDS):
@@ -121,11 +122,14 @@ class Dataset(Ledger):
             channel=channel if channel is None else whole_number("the channel", channel, 0, 1023),
         )
         self.may_merge_splits = all_splits or self._job.selection.names_splits
-        self._order: Order | None = (
+        self.options = _recorded(given, self._job.selection)
+        """Those that decide the samples and are not at their defaults, fit for JSON."""
+        self.order: Order | None = (
             "shuffle" if shuffle else "descending" if descending else "sort" if sort else None
         )
         self._limit = limit or None
         self._pipes_read: set[str] = set()
+        self._passes = 0
         self._table: tuple[RowStore, dict[str, int]] | None = None
 
     def __iter__(self) -> Iterator[Sample]:
@@ -180,7 +184,7 @@ class Dataset(Ledger):
 
     def samples(self, *, probed: bool = True) -> Iterator[Sample]:
         """Lazily, in this process. Unless `probed`, they may lack their lengths and text."""
-        if self._order is not None:
+        if self.order is not None:
             return map(load, self._ordered(shelved))
         job = msgspec.structs.replace(self._job, probes=probed, content=True, is_lazy=True)
         return self._account(job, self._here(job), self._limit)
@@ -199,7 +203,7 @@ class Dataset(Ledger):
         its index. A DataError that it raises makes the sample a bad one.
         """
         job = msgspec.structs.replace(self._job, probes=probed, content=content, rescan=rescan)
-        if self._order is None and self._limit is None:
+        if self.order is None and self._limit is None:
             outcomes = self._on_cores(job, function, self._parts(job))
             return _ending(outcomes, self._account(job, outcomes, None))
         return self._map(job, function, self.samples(probed=False))
@@ -213,7 +217,7 @@ class Dataset(Ledger):
 
     def rows(self) -> Iterator[bytes]:
         """The manifest, a JSON object at a time."""
-        return self._ordered(to_row) if self._order else self.map(to_row, content=False)
+        return self._ordered(to_row) if self.order else self.map(to_row, content=False)
 
     def listed_splits(self) -> Iterator[str | None]:
         """The split of each sample or shard, without reading any. A pipe tells none."""
@@ -226,7 +230,8 @@ class Dataset(Ledger):
     def protect(self, path: str) -> None:
         """Refuse to read the file at this real path, as the output is going to replace it."""
         self.settings = msgspec.structs.replace(self.settings, output=path)
-        if self._limit and not self._reads_pipe():  # Or else a pass would not get that far.
+        has_run = self._passes > 0
+        if (self._limit or has_run) and not self._reads_pipe():  # No pass will get that far.
             deque(self._listing(), 0)
 
     def avoid(self, folder: str) -> None:
@@ -242,8 +247,8 @@ class Dataset(Ledger):
         return _ending(outcomes, self.unless_all_bad(results))
 
     def _ordered(self, encode: Callable[[Sample], bytes]) -> Iterator[bytes]:
-        assert self._order is not None
-        encoded = partial(ranked, encode, self._order, self.seed)
+        assert self.order is not None
+        encoded = partial(ranked, encode, self.order, self.seed)
         outcomes = self._on_cores(self._job, encoded, self._parts(self._job))
         return in_order(self._account(self._job, outcomes, None), self._limit)
 
@@ -282,6 +287,7 @@ class Dataset(Ledger):
     def _sources(self) -> Iterator[tuple[dict[str, int], Iterator[Found]]]:
         self.notes, self.problems, self.left_out = Notes(), [], 0
         storage.forget()
+        self._passes += 1
         self._check_split_names()
         axes = self.time_axes
         for found in self._groups():  # Each may have features of its own kind.
@@ -340,6 +346,15 @@ def opened(source: Source | Iterable[Source] | Dataset, options: dict[str, Any])
     if options:
         raise UsageError(f"give {', '.join(options)} to shardtool.open, as the source is open")
     return source
+
+
+def _recorded(given: dict[str, Any], selection: Selection) -> dict[str, Any]:
+    defaults = Dataset.__init__.__kwdefaults__ or {}
+    given |= selection.described() | {
+        "root": given["root"] and storage.absolute(str(given["root"]))
+    }
+    names = (name for name in defaults if name not in ("jobs", "executor"))
+    return {name: given[name] for name in names if given[name] not in (defaults[name], None)}
 
 
 def _ending(work: Generator[Any, None, None], results: Iterator[R]) -> Iterator[R]:

@@ -4,6 +4,8 @@ import importlib
 from types import ModuleType
 from typing import Any, Self
 
+_MESSAGE_CHARACTERS = 1000
+
 
 class ShardtoolError(Exception):
     """A problem that knows its cause, where it was met, and the way out."""
@@ -19,7 +21,7 @@ class ShardtoolError(Exception):
         key: str | None = None,
         field: str | None = None,
     ) -> None:
-        super().__init__(cause)
+        super().__init__(cause := _shortened(cause))
         self.cause = cause
         self.remedy = remedy
         self.path = path
@@ -47,7 +49,11 @@ class ShardtoolError(Exception):
     def __str__(self) -> str:
         known = self.as_dict()
         place = [self.path] if self.path else []
-        place += [f"{n} {known[n]}" for n in ("line", "offset", "key", "field") if n in known]
+        place += [
+            f"{n} {_shortened(str(known[n]))}"
+            for n in ("line", "offset", "key", "field")
+            if n in known
+        ]
         message = f"{', '.join(place)}: {self.cause}" if place else self.cause
         return f"{message}; {self.remedy}" if self.remedy else message
 
@@ -70,6 +76,12 @@ class UntrustedError(DataError):
 
 class MissingExtraError(ShardtoolError):
     """An optional dependency is not installed; the data may well be sound."""
+
+
+def _shortened(text: str) -> str:
+    """Messages quote data, which may be of any length. Both ends say something."""
+    half = _MESSAGE_CHARACTERS // 2
+    return text if len(text) <= 2 * half else f"{text[:half]} ... {text[-half:]}"
 
 
 def encodable(text: str) -> str:

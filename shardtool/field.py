@@ -1,11 +1,12 @@
 """A field of a sample: where its bytes are, read only when needed."""
 
 import os
+from collections import deque
 from collections.abc import Iterator
 from typing import Annotated, BinaryIO, Literal
 
 import msgspec
-from xxhash import xxh3_64, xxh3_64_hexdigest
+from xxhash import xxh3_64, xxh3_64_hexdigest, xxh32_hexdigest
 
 from . import limits, storage
 from .errors import DataError
@@ -23,6 +24,9 @@ _PEEK_BYTES = storage.START_BYTES
 _CHUNK_BYTES = limits.MIB
 _AHEAD_BYTES = 4 * limits.MIB
 _STALE = "the shard is damaged, or was rewritten after these rows were made"
+
+_checked: set[object] = set()
+"""The recordings whose segments this process has found to match their hash."""
 
 
 class Field(msgspec.Struct, omit_defaults=True, gc=False):
@@ -63,6 +67,9 @@ class Field(msgspec.Struct, omit_defaults=True, gc=False):
 
     channel: Count | None = None
     """For one channel of a recording: its number, from 0."""
+
+    stamp: str | None = None
+    """In a row, for a whole file: a hash of its path, and one of its size and first bytes."""
 
     @property
     def is_cut(self) -> bool:
@@ -149,12 +156,30 @@ class Field(msgspec.Struct, omit_defaults=True, gc=False):
             for _ in self.chunks():
                 pass
 
-    def source(self) -> bytes | BinaryIO:
-        """The stored bytes for an audio decoder: in memory, or as a file if large or a segment."""
+    def make_stamp(self, head: bytes) -> str:
+        """Tells a recording from any other, at the cost of the bytes that probing reads anyway."""
+        digest = xxh3_64(head := head[:_PEEK_BYTES], self.size or 0)
+        offset = _PEEK_BYTES
+        if head[-64:] == head[-112:-48] and head[:4] != b"fLaC":  # Silence; FLAC has its MD5.
+            while offset < (self.size or 0):
+                digest.update(storage.read_range(self.path or "", offset, _PEEK_BYTES))
+                offset *= 2
+        return xxh32_hexdigest(os.fsencode(self.path or "")) + digest.hexdigest()
+
+    def source(self, *, checks_segment: bool = True) -> bytes | BinaryIO:
+        """The stored bytes for an audio decoder: in memory, or as a file if large or a segment.
+
+        For segments, a process checks each recording's hash once, unless told to spare that read.
+        """
         if self.span is None:
             if (data := self.load()) is not None:
                 return data
             self.check()
+        elif checks_segment and self.xxh3 is not None and self.data is None:
+            place = self.path, self.offset, self.xxh3, storage.status_of(self.path or "").version
+            if place not in _checked:
+                deque(self.chunks(), 0)
+                _checked.add(place)
         self.peek()
         return storage.window(self.read_at, self.size or 0)
 
@@ -207,6 +232,10 @@ class Field(msgspec.Struct, omit_defaults=True, gc=False):
                 remedy="make the manifest from the shard's path, or pipe the tar itself",
             )
         data, self.size, self.version = storage.read_file(self.path, limit, whole)
+        if self.stamp is not None and (now := self.make_stamp(data)) != self.stamp:  # noqa: SIM102
+            if now[:8] == self.stamp[:8]:  # Whoever edits the path means the other file.
+                cause = "the file was replaced or changed after its row was made"
+                raise DataError(cause, path=self.path, remedy="make the rows again")
         return data
 
     def _read_stored(self, offset: int, count: int) -> bytes:

@@ -21,9 +21,12 @@ class Notes:
     def __init__(self) -> None:
         self.counts = Counter[str]()
         self._examples: dict[str, list[str]] = {}
+        self._mattering: set[str] = set()
 
     def add(self, note: Note) -> None:
         self.counts[note.what] += 1
+        if note.matters:
+            self._mattering.add(note.what)
         examples = self._examples.setdefault(note.what, [])
         if note.example is not None and len(examples) < _EXAMPLES:
             examples.append(note.example)
@@ -31,6 +34,10 @@ class Notes:
     def __iter__(self) -> Iterator[str]:
         """A line for each kind."""
         return map(self._line, self._examples)
+
+    def shown(self, quiet: bool) -> list[str]:
+        """The lines, or if `quiet` those that matter."""
+        return [self._line(what) for what in self._examples if not quiet or what in self._mattering]
 
     def take(self, what: str) -> str | None:
         """Remove one kind, and return its line."""

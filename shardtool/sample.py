@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
 
-from . import gz
+from . import gz, storage
 from .errors import DataError, MissingKeyError, ShardtoolError
 from .field import NOT_FEATURES, Field
 from .notes import Note
@@ -51,7 +51,8 @@ class Sample(msgspec.Struct, omit_defaults=True, kw_only=True, gc=False):
     @property
     def features_field(self) -> str | None:
         """The name of the 2-D float array that follows the audio in time, if there is one."""
-        for name, field in self.fields.items():
+        for name in self.roles.arrays:
+            field = self.fields[name]
             if field.shape is not None and field.time_axis not in (None, NOT_FEATURES):
                 return name
         return None
@@ -177,8 +178,14 @@ _decode_row = msgspec.json.Decoder(Sample).decode
 def to_row(sample: Sample) -> bytes:
     """The sample's manifest row. This drops the bytes that it holds inline."""
     for field in sample.fields.values():
+        if field.offset is None and field.path and (field.codec or field.shape):
+            field.stamp = field.make_stamp(field.head or _start_of(field))
         field.head = field.version = field.data = field.declared = None
     return _encode(sample)
+
+
+def _start_of(field: Field) -> bytes:
+    return storage.read_range(field.path or "", 0, storage.START_BYTES)
 
 
 def dump(sample: Sample) -> bytes:

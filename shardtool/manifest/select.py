@@ -45,6 +45,7 @@ class Condition:
                 f"cannot understand the condition {expression!r}",
                 remedy="write it like 'duration<=8', 'speaker=a,b' or 'text~REGEX'",
             )
+        self.expression = expression
         self.name, self._operator, operand = found.groups()
         self._words = {word.strip() for word in operand.split(",")} | {operand.strip()}
         self._numbers = {number for word in self._words if (number := _number(word)) is not None}
@@ -130,6 +131,12 @@ class Selection:
         self.names_splits = any(condition.name == "split" for condition in self.conditions)
         self.only_keys = None if self._exclude or self.texts or self.conditions else self._keys
         """The keys to read, where the other samples have nothing to tell."""
+
+    def described(self) -> dict[str, Any]:
+        """By option. Lists can be long, so they give only their lengths."""
+        lists = {"keys": self._kept, "exclude": self._excluded, "texts": self.texts}
+        where = [condition.expression for condition in self.conditions]
+        return {"where": where or None} | {name: len(lists[name]) or None for name in lists}
 
     def wants_key(self, key: str) -> bool:
         return (self._keys is None or key in self._keys) and key not in self._exclude

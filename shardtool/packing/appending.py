@@ -1,59 +1,208 @@
 """What the samples that join a set must have in common with it."""
 
 from collections.abc import Iterable, Iterator
+from typing import Any
 
+import msgspec
+
+from .. import storage
 from ..dataset import Dataset
 from ..errors import UsageError
+from ..manifest.select import column, split_names
+from ..manifest.speaker import as_text
 from ..notes import Note, counted
 from ..sample import Sample
-from ..shards.index import ShardEntry
+from ..shards.index import Run, SetIndex, ShardEntry, option_as_typed
+from ..sources.labels import Classes
+from ..sources.named import split_named_by
+from .destination import MisfitError
+from .options import PackOptions
+
+_SPLITTING = ("split", "split_by", "split_seed")
+_BINDING = (*_SPLITTING, "rate", "mono", "audio", "fbank", "fields", "gzip_fields")
+"""What a set was made with holds for all of it."""
+_SIZING = ("max_count", "max_size")
+_INHERITED = (*_BINDING, "name", "gzip", "require")
+
+_Form = dict[str, Any]
+"""What a loader expects of every sample."""
 
 
-class Precedent:
-    """The set that is appended to."""
+def inherit(options: PackOptions, dataset: Dataset, runs: list[Run]) -> PackOptions:
+    """Add the options of the runs that made the set, and refuse those that contradict them."""
+    packs = [run.options for run in runs if run.command == "pack"]
+    if not packs:
+        return options
+    given, made = options.given(), dict(packs[-1])
+    if _is_split_by_hash(runs):
+        made = {"split_by": None, "split_seed": 0} | made
+    else:  # Shares that placed one source's samples are no rule of the set.
+        made = {name: value for name, value in made.items() if name not in _SPLITTING}
+    for name in _BINDING:
+        if name in made and given.get(name, made[name]) != made[name]:
+            option = f"--{name.replace('_', '-')}"
+            how = f"with {option_as_typed(name, made[name])}" if made[name] else f"without {option}"
+            raise UsageError(f"the set was made {how}", remedy=f"--append needs no {option}")
+    if dataset.order is None:
+        dataset.order = next((o for o in ("shuffle", "descending", "sort") if o in made), None)
+        dataset.options |= {dataset.order: True} if dataset.order else {}
+    is_sized = not given.keys().isdisjoint({*_SIZING, "shards"})
+    names = _INHERITED if is_sized else (*_INHERITED, *_SIZING)
+    return PackOptions(**{name: made[name] for name in names if made.get(name)} | given)
 
-    def __init__(self, folder: str, entries: list[ShardEntry], new: Dataset) -> None:
-        self._old = Dataset(folder, jobs=new.jobs, executor=new.executor)
-        self._splits = {entry.split for entry in entries}
-        self._first = next(iter(self._old))
 
-    def keys(self) -> dict[str, str]:
+def _is_split_by_hash(runs: list[Run]) -> bool:
+    """Whether the set is known to have had one rule for its splits from the start."""
+    return bool(runs) and "split" in runs[0].options and "append" not in runs[0].options
+
+
+class ExistingSet:
+    """What the rows of the set show, which holds even if it records no options."""
+
+    def __init__(self, folder: str, listing: SetIndex, new: Dataset, options: PackOptions) -> None:
+        self.keys: dict[str, str] = {}
         """Each with where it is."""
-        keys = self._old.map(_key, content=False)
-        return dict.fromkeys(keys, f"the set in {self._old.sources[0]}")
+        self.time_axes: dict[str, int] = {}
+        self.classes = Classes()
+        self._splits = {entry.split for entry in listing.shardlist}
+        self._form: _Form = {}
+        self._named_splits = _named_splits(listing.runs, new) if self._splits == {None} else set()
+        may_leak = len(self._splits) > 1 and not _is_split_by_hash(listing.runs)
+        self._groups = _Groups(options) if may_leak else None
+        where = f"the set in {folder}"
+        for sample in Dataset(folder, jobs=1):
+            self._learn(sample)
+            self.keys[sample.key] = where
 
-    def time_axes(self) -> dict[str, int]:
-        fields = self._first.fields.items()
-        return {n.removesuffix(".gz"): f.time_axis for n, f in fields if f.time_axis is not None}
+    def _learn(self, sample: Sample) -> None:
+        form = _form_of(sample)
+        if not self.keys:
+            self._form = form
+            for name, field in sample.fields.items():
+                if field.time_axis is not None:
+                    self.time_axes[name.removesuffix(".gz")] = field.time_axis
+        elif form != self._form:
+            self._form = {name: old for name, old in self._form.items() if form.get(name) == old}
+        if "cls" in sample.fields:
+            self.classes.number(sample)
+        if self._groups is not None:
+            self._groups.learn(sample)
 
-    def admitted(self, samples: Iterable[Sample]) -> Iterator[Sample]:
-        """Among splits, a sample without one would be missed by whoever trains on `train`."""
+    def check_splits(self, samples: Iterable[Sample]) -> Iterator[Sample]:
+        """Beside splits, a sample without one would be missed by whoever trains on `train`."""
         for sample in samples:
             if sample.split is None and None not in self._splits:
-                names = sorted(map(str, self._splits))
-                raise UsageError(
-                    f"the set has the splits {', '.join(names)}, and this sample has none",
+                example = max(map(str, self._splits))
+                raise MisfitError(
+                    f"the set has the splits {split_names(self._splits)}, and this sample has none",
                     key=sample.key,
-                    remedy=f"give --split, as in --split {names[-1]}=100",
+                    remedy=f"give --split, as in --split {example}=100",
                 )
+            if sample.split is None and len(self._named_splits) > 1:
+                raise MisfitError(
+                    f"this would merge sources named {split_names(self._named_splits)}",
+                    remedy="pack them together, which keeps those as splits",
+                )
+            if self._groups is not None:
+                self._groups.check(sample)
             yield sample
 
-    def differences(self, new: Sample, entries: list[ShardEntry]) -> Iterator[Note]:
-        """Of the shards that were added, whose first sample is `new`."""
+    def check_form(self, rows: list[Sample]) -> None:
+        """Of new samples as they are stored."""
+        for sample in rows:
+            form = _form_of(sample)
+            for name, old in self._form.items():
+                if form.get(name) != old:
+                    raise _misfit(name, old, form.get(name)).at(key=sample.key)
+
+    def new_splits(self, entries: list[ShardEntry]) -> Iterator[Note]:
         for split in sorted({entry.split for entry in entries if entry.split} - self._splits):
-            yield Note("split(s) that the set did not have before", split)
-        before, after = _described(self._first), _described(new)
-        if before != after:
-            yield Note(f"the set began with {before}, and the new samples with {after}")
+            yield Note("split(s) that the set did not have before", split, matters=True)
 
 
-def _key(sample: Sample) -> str:
-    return sample.key
+def _named_splits(runs: list[Run], new: Dataset) -> set[str | None]:
+    """The splits that sources are named after, as `corpus/train` is."""
+    sources = [name for run in runs for name in run.sources] + list(map(storage.real, new.sources))
+    return {split_named_by(name, name.rfind("/") + 1) for name in sources} - {None}
 
 
-def _described(sample: Sample) -> str:
-    fields = "+".join(sorted(sample.fields))
-    if sample.sample_rate is None:
-        return fields
-    channels = counted(sample.channels or 0, "channel(s)")
-    return f"{fields} at {sample.sample_rate} Hz in {channels}"
+def _form_of(sample: Sample) -> _Form:
+    roles, features = sample.roles, sample.features_field
+    form: _Form = {"rate": sample.sample_rate, "channels": sample.channels}
+    form["audio"] = sample.audio_field
+    for name, field in sample.fields.items():
+        if name == features and field.shape:
+            form[f"field {name}"] = f"of {field.shape[0 if field.time_axis else 1]} bins"
+        elif name not in (roles.text, roles.meta, form["audio"]):
+            form[f"field {name}"] = "present"
+    return form
+
+
+def _misfit(name: str, old: Any, new: Any) -> MisfitError:
+    remedy = None
+    if name == "rate" and old:
+        old, new, remedy = f"{old} Hz", new and f"{new} Hz", f"give --rate {old}"
+    elif name == "channels" and old == 1:
+        old, new, remedy = (
+            "one channel",
+            counted(new or 0, "channel(s)"),
+            "give --mono or --channel",
+        )
+    elif name == "audio" and old in ("wav", "flac", "opus", "mp3"):
+        remedy = f"give --audio {old}"
+    elif (name, old) == ("field npy", "of 80 bins"):
+        remedy = "if they are filter banks, give --fbank"
+    cause = f"the {name} is {old or 'absent'} throughout the set, but here {new or 'absent'}"
+    return MisfitError(cause, remedy=remedy or "pack it as a set of its own")
+
+
+class _Column(msgspec.Struct):
+    splits: dict[str, str | None] = {}
+    """Of each value."""
+    grouped: set[str | None] = set()
+    """The splits in which some value comes twice."""
+
+
+class _Groups:
+    """The metadata, such as the speaker, whose values each lie in one split. They must go on so."""
+
+    def __init__(self, options: PackOptions) -> None:
+        self._split_by = options.split_by
+        self._assigns = bool(options.split)
+        """Splits that a source brings are its maker's choice, unless they move a known speaker."""
+        self._columns: dict[str, _Column] = {}
+        self._shared: set[str] = set()
+        """The names that have a value in several splits."""
+        self._kept: list[str] | None = None
+
+    def learn(self, sample: Sample) -> None:
+        others = (sample.meta or ()) if self._assigns else ()
+        for name in {"speaker", self._split_by or "speaker", *others} - self._shared:
+            value = column(sample, name)
+            if isinstance(value, str | int) and (text := as_text(value)):
+                found = self._columns.setdefault(name, _Column())
+                if text not in found.splits:
+                    found.splits[text] = sample.split
+                elif found.splits[text] == sample.split:
+                    found.grouped.add(sample.split)
+                else:
+                    self._shared.add(name)
+                    del self._columns[name]
+
+    def check(self, sample: Sample) -> None:
+        if self._kept is None:  # Values that never repeat lie in one split by chance.
+            columns = sorted(self._columns.items(), key=lambda item: item[0] != "speaker")
+            self._kept = [n for n, c in columns if len(c.grouped) > 1 or n == self._split_by]
+        for name in self._kept:
+            if (text := as_text(column(sample, name))) is None:
+                continue
+            known = self._columns[name].splits
+            split = (known.setdefault if self._assigns else known.get)(text, sample.split)
+            if split != sample.split:
+                raise MisfitError(
+                    f"the set keeps each {name} in one split, but this would put {text!r} "
+                    f"in both {split} and {sample.split}",
+                    key=sample.key,
+                    remedy=f"give the --split that it was made with, --split-by {name} and its "
+                    "seed as --split-seed, or pack both anew with --resplit",
+                )

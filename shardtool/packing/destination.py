@@ -12,18 +12,23 @@ from contextlib import contextmanager, suppress
 from typing import Any, Literal, TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
 from .. import storage
 from ..errors import DataError, ShardtoolError, UsageError
 from ..sample import Sample, load
 from ..shards import index, lookup
-from ..shards.index import SetIndex, ShardEntry
+from ..shards.index import Run, SetIndex, ShardEntry
 from .layouts import SideFiles
 from .shard import WORK, Receipt, Site
 
 T = TypeVar("T")
 
 Mode = Literal["new", "append", "overwrite"]
+
+
+class MisfitError(UsageError):
+    """New samples are unlike the set that they would join, so their shards are of no use."""
 
 
 @contextmanager
@@ -57,7 +62,10 @@ class Destination:
         """Where the new shards are written."""
         self.listed = self.old.shardlist if self.old else []
         self._origin = origin.encode()
-        self._mark = index.load(folder, index.UNFINISHED)
+        try:
+            self._mark = index.load(folder, index.UNFINISHED)
+        except DataError:
+            self._mark = self._rebuilt_mark()
 
     @contextmanager
     def writing(self) -> Iterator[None]:
@@ -75,9 +83,9 @@ class Destination:
         self._begin()
         try:
             yield
-        except (DataError, UsageError):
+        except (DataError, UsageError) as error:
             storage.forget()
-            if not index.with_rows(self.site.folder):
+            if isinstance(error, MisfitError) or not index.with_rows(self.site.folder):
                 self._abandon()
             raise
         finally:
@@ -96,12 +104,14 @@ class Destination:
         return list(map(load, index.load_rows(self.site.folder, entry).splitlines()))
 
     def commit(
-        self, receipts: list[Receipt], rejected: list[dict[str, Any]], files: SideFiles
+        self, receipts: list[Receipt], rejected: list[dict[str, Any]], files: SideFiles, run: Run
     ) -> None:
         site, entries = self.site, [receipt.entry for receipt in receipts]
         self._check_arrived(receipts)
         kept = self.listed if self.mode == "append" else []
         listing = SetIndex.of([*kept, *entries])
+        run = replace(run, samples=sum(entry.nsamples for entry in entries))
+        listing.runs = [*(self.old.runs if self.old and kept else ()), run]
         for name, pieces in files:
             with storage.publish(os.path.join(site.staging, "side", name)) as file:
                 file.writelines(pieces)
@@ -118,7 +128,7 @@ class Destination:
             self._each(lambda entry: _move(entry.name, site.folder, self.folder), entries)
         index.tar_names(self.folder)  # In a bucket, one listing then tells of them all.
         stamped = SetIndex.of([*kept, *(entry.stamped(self.folder) for entry in entries)])
-        stamped.side_files = listing.side_files
+        stamped.side_files, stamped.runs = listing.side_files, listing.runs
         if site.folder == self.folder or stamped != listing:
             self._set_mark(stamped)
         self._each(self._remove_shard, sorted(shards - {e.name for e in listing.shardlist}))
@@ -188,6 +198,18 @@ class Destination:
                     remedy="use another folder, or run `shardtool index --rebuild` on this one "
                     "and then --append or --overwrite",
                 )
+
+    def _rebuilt_mark(self) -> SetIndex:
+        """For a mark that cannot be read: the shards that have rows, and which are the old ones."""
+        entries = {
+            name: ShardEntry(url=f"../{name}", nsamples=0, filesize=0, rows_xxh3="")
+            for name in index.with_rows(self.folder)
+        }
+        for entry in self.listed:
+            with suppress(DataError):
+                index.load_rows(self.folder, entry)
+                entries[entry.name] = entry
+        return SetIndex.of(entries.values())
 
     def _undo_move(self, old: SetIndex, new: SetIndex) -> None:
         """Take back the shards that an interrupted commit had moved in."""

@@ -1,6 +1,7 @@
-"""Keeps a run from replacing what it reads: a pipeline that dies looks like a short input."""
+"""Keeps a run from replacing a set with what it reads, or with what may be incomplete."""
 
 import os
+import stat
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
@@ -10,6 +11,7 @@ from .. import storage
 from ..errors import DataError, UsageError
 from ..sample import Sample
 from ..shards import index
+from ..sources.detect import is_pipe
 
 
 def check_sources(sources: list[str], folder: str, overwrites: bool) -> None:
@@ -19,6 +21,15 @@ def check_sources(sources: list[str], folder: str, overwrites: bool) -> None:
             raise _refusal(folder)
     if folder in sources and not index.is_set(folder):
         raise UsageError("the output is the source itself", path=folder, remedy="change -o")
+
+
+def refuse_pipe(source: str) -> None:
+    """Nothing shows that all of a pipe has come, so it is not worth a set."""
+    if is_pipe(source) and not (source == "-" and _is_stdin_a_file()):
+        raise UsageError(
+            "--overwrite takes nothing from a pipe, which may end early without a sign",
+            remedy="save it as a file first, or pack into another folder",
+        )
 
 
 def guarded(samples: Iterator[Sample], folder: str, overwrites: bool) -> Iterator[Sample]:
@@ -40,6 +51,12 @@ def guarded(samples: Iterator[Sample], folder: str, overwrites: bool) -> Iterato
         return sample
 
     return map(checked, samples)
+
+
+def _is_stdin_a_file() -> bool:
+    with suppress(AttributeError, OSError, ValueError):
+        return stat.S_ISREG(os.fstat(sys.stdin.fileno()).st_mode)
+    return False
 
 
 def _is_stdin_in(folder: str) -> bool:

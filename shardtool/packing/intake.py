@@ -2,43 +2,53 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from typing import TYPE_CHECKING
 
 from ..dataset import Dataset
-from ..errors import DataError, UsageError
+from ..errors import DataError, ShardtoolError, UsageError
+from ..frames import KALDI
 from ..notes import Note
 from ..sample import Sample
+from ..sources.labels import Classes
 from . import metadata, splits
 from .layouts import LAYOUTS
 from .options import PackOptions
 from .plan import is_name
 from .recipe import AUDIO, Recipe, is_named
 
+if TYPE_CHECKING:
+    from .appending import ExistingSet
+
 Reject = Callable[[DataError], None]
 
 _KEY_IN_PATH = "/\0."
+_EDGE_FRAMES = 3  # Padding the ends of the audio gives up to so many more.
 
 
 def intake(
-    dataset: Dataset, samples: Iterator[Sample], options: PackOptions, taken: dict[str, str]
+    dataset: Dataset, samples: Iterator[Sample], options: PackOptions, old: "ExistingSet | None"
 ) -> Iterator[Sample]:
-    """`taken` maps the keys that are used already to where they are."""
+    """`old` is the set that they are appended to."""
 
     def note(item: Note) -> None:
         dataset.notes.add(item)
 
     if shares := options.shares:
-        by, seed = options.split_by, dataset.seed
+        by, seed = options.split_by, options.split_seed or 0
         samples = splits.assign(samples, shares, by, seed, options.resplit, dataset.reject)
+    if options.fbank:
+        samples = _ready_for_fbank(samples, options, note)
     if options.fields:
         wanted = [name for name in options.fields if not (options.fbank and name == "npy")]
         wanted += [AUDIO] * options.drops_audio
         samples = _keep_only(samples, wanted, options.audio, dataset.reject)
-    if options.fbank:
-        samples = map(partial(_without_npy, note), samples)
     if (layout := LAYOUTS[options.layout]).is_trainers:
         samples = (layout.admit(sample, note) for sample in samples)
-    samples = _unique(samples, taken, dataset.reject)
+    samples = _unique(samples, old.keys if old else {}, dataset.reject)
     samples = metadata.uniform(samples, dataset.settings.encoding, note)
+    samples = (old.classes if old else Classes()).numbered(samples)
+    if old is not None:
+        samples = old.check_splits(samples)
     if options.prepares_first:
         recipe = options.recipe(dataset.settings.encoding)
         samples = dataset.map_samples(partial(_prepared, recipe), samples, content=recipe.is_costly)
@@ -66,11 +76,42 @@ def _keep_only(
         raise UsageError(f"--fields names {unknown[0]}, which no sample has")
 
 
-def _without_npy(note: Callable[[Note], None], sample: Sample) -> Sample:
-    if stored := [name for name in ("npy", "npy.gz") if name in sample.fields]:
-        sample.drop(stored)
-        note(Note("npy field(s) replaced by the filter banks", sample.key))
-    return sample
+def _ready_for_fbank(
+    samples: Iterable[Sample], options: PackOptions, note: Callable[[Note], None]
+) -> Iterator[Sample]:
+    """Filter banks of different rates are different features, and they need the name `npy`."""
+    rate, first = options.rate, None
+    for sample in samples:
+        if rate is None and sample.sample_rate is not None:
+            first = first or sample
+            if sample.sample_rate != first.sample_rate:
+                cause = f"{first.key} is at {first.sample_rate} Hz and {sample.key} at "
+                cause += f"{sample.sample_rate} Hz, so their filter banks would not be alike"
+                raise ShardtoolError(cause, remedy="give the rate that you train at with --rate")
+        for name in {"npy", "npy.gz"}.intersection(sample.fields):
+            _make_room(sample, name, options, note)
+        yield sample
+
+
+def _make_room(
+    sample: Sample, name: str, options: PackOptions, note: Callable[[Note], None]
+) -> None:
+    if options.stored_npy not in (None, "drop"):
+        new_name = f"{options.stored_npy}{name.removeprefix('npy')}"
+        if new_name in sample.fields:
+            raise UsageError(f"--stored-npy names {new_name}, which is taken", key=sample.key)
+        sample.fields[new_name] = sample.fields.pop(name)
+        return
+    if options.stored_npy is None and (not options.fields or "npy" in options.fields):
+        frames = KALDI.count(sample.num_samples or 0, sample.sample_rate or 1)
+        if name != sample.features_field or abs((sample.num_frames or 0) - frames) > _EDGE_FRAMES:
+            raise UsageError(
+                f"--fbank would replace a stored {name} that is no filter bank of its audio",
+                key=sample.key,
+                remedy="keep it with --stored-npy NAME.npy, or give --stored-npy drop",
+            )
+        note(Note("stored filter bank(s) replaced by new ones", sample.key, matters=True))
+    sample.drop([name])
 
 
 def _unique(samples: Iterable[Sample], taken: dict[str, str], reject: Reject) -> Iterator[Sample]:

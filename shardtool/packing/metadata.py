@@ -15,12 +15,12 @@ from ..ahead import ahead
 from ..errors import DataError
 from ..manifest.store import RowStore
 from ..notes import Note
-from ..probe import read_meta
+from ..probe import read_meta, replace_non_finite
 from ..sample import Sample, load, shelved
 from ..storage import Wanted
 
 _NUMBERS = {int, float}
-_SCALARS = {int, float, bool, str}
+_SCALARS = {int, float, str}
 _MOST_KEYS = 200
 
 
@@ -40,23 +40,29 @@ def uniform(
         return
     waits = _can_wait(first)
     for sample in ahead(chain([first], samples), _meta_bytes):
-        _add_meta(sample, encoding)
+        _add_meta(sample, encoding, note)
         schema.add(sample.meta)
         if waits:
             rows.append(shelved(sample))
         else:
             yield sample
     if not (waits or schema.is_uniform()):
-        note(Note("the metadata is uneven, which Hugging Face misreads; packing again evens it"))
+        what = "metadata keys or types differ between samples, which Hugging Face misreads"
+        note(Note(f"{what}; pack the result again to give them one schema", matters=True))
+    for name in schema.mixed_keys():
+        what = "metadata key(s) left with values of several types, which Hugging Face misreads"
+        note(Note(what, name, matters=True))
     if schema.is_uniform():
         yield from map(load, rows)
         return
+    widens_to_text = schema.widens_to_text()
     for sample in map(load, rows):
         if sample.meta is not None:
             fitted = schema.fit(sample.meta)
             if msgspec.json.encode(fitted) != msgspec.json.encode(sample.meta):
                 sample.set_meta(fitted)
-                note(Note("sample(s) had metadata widened to the set's keys and types", sample.key))
+                what = "sample(s) had metadata widened to the set's keys and types"
+                note(Note(what, sample.key, matters=widens_to_text))
         yield sample
 
 
@@ -65,10 +71,12 @@ def _meta_bytes(sample: Sample) -> list[Wanted]:
     return sample.fields[name].wanted() if name and sample.meta is None else []
 
 
-def _add_meta(sample: Sample, encoding: str | None) -> None:
+def _add_meta(sample: Sample, encoding: str | None, note: Callable[[Note], None]) -> None:
     if sample.meta is None and (name := sample.roles.meta):
         with suppress(DataError):  # It is reported when the sample is packed.
             sample.meta = read_meta(name, sample.fields[name], encoding)
+        if sample.meta and (replaced := replace_non_finite(sample)):
+            note(replaced)
 
 
 def _can_wait(sample: Sample) -> bool:
@@ -104,9 +112,22 @@ class _Schema:
                 self.items.add(item)
 
     def is_uniform(self) -> bool:
-        below = [*self.keys.values(), *filter(None, [self.items])]
-        is_even = len(self.types) <= 1 and not self._lacks_keys()
-        return is_even and all(schema.is_uniform() for schema in below)
+        return all(len(each.types) <= 1 and not each._lacks_keys() for _, each in self._places(""))
+
+    def mixed_keys(self) -> list[str]:
+        """Those whose values no one type can hold: `false` as a string would read as true."""
+        places = self._places("")
+        return [name for name, each in places if len(each.types) > 1 and each.types - _SCALARS]
+
+    def widens_to_text(self) -> bool:
+        return any({str} < each.types <= _SCALARS for _, each in self._places(""))
+
+    def _places(self, name: str) -> Iterator[tuple[str, "_Schema"]]:
+        yield name, self
+        for key, schema in self.keys.items():
+            yield from schema._places(f"{name}.{key}" if name else key)
+        if self.items is not None:
+            yield from self.items._places(name)
 
     def _lacks_keys(self) -> bool:
         """An object with very many keys between its uses is a mapping, and is left as it is."""

@@ -1,5 +1,6 @@
 """The options of `pack`, checked once."""
 
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -13,6 +14,8 @@ from .layouts import LAYOUTS
 from .plan import is_name, parse_size
 from .recipe import AUDIO, Recipe
 from .splits import parse_shares
+
+_ARRAY_NAME = re.compile(r"[a-z0-9_-]+\.npy")
 
 Names = str | Iterable[str]
 
@@ -32,9 +35,11 @@ class PackOptions(msgspec.Struct, kw_only=True):
     mono: bool = False
     audio: Format | None = None
     fbank: bool = False
+    stored_npy: str | None = None
     layout: str = "webdataset"
     split: str | Mapping[str, float] | None = None
     split_by: str | None = None
+    split_seed: int | None = None
     resplit: bool = False
     append: bool = False
     overwrite: bool = False
@@ -49,8 +54,10 @@ class PackOptions(msgspec.Struct, kw_only=True):
         if self.layout not in LAYOUTS:
             raise UsageError(f"unknown layout {self.layout!r}", remedy=f"use {', '.join(LAYOUTS)}")
         self._refuse(LAYOUTS[self.layout].refused, f"does not go with --layout {self.layout}")
-        if self.split is None and (self.split_by or self.resplit):
-            raise UsageError("--split-by and --resplit need --split")
+        if self.stored_npy not in (None, "drop") and not _ARRAY_NAME.fullmatch(
+            self.stored_npy or ""
+        ):
+            raise UsageError("--stored-npy is `drop`, or a name such as embedding.npy")
         if self.name is not None and not is_name(self.name):
             raise UsageError(
                 f"{self.name!r} cannot name shards", remedy="use letters, digits, -, _"
@@ -103,6 +110,20 @@ class PackOptions(msgspec.Struct, kw_only=True):
             require=(*self.require, *LAYOUTS[self.layout].required),
             gzip_fields=tuple(self.gzip_fields),
         )
+
+    def given(self) -> dict[str, Any]:
+        """Those that are not at their defaults."""
+        defaults = msgspec.structs.asdict(PackOptions())
+        return {
+            name: getattr(self, name) for name in defaults if getattr(self, name) != defaults[name]
+        }
+
+    def check_needs(self) -> None:
+        """Last, as a set that is appended to may supply what an option needs."""
+        if self.split is None and (self.split_by or self.resplit or self.split_seed is not None):
+            raise UsageError("--split-by, --split-seed and --resplit need --split")
+        if self.stored_npy and not self.fbank:
+            raise UsageError("--stored-npy needs --fbank")
 
     def check_for_stream(self) -> None:
         why = "needs an output folder; a stream is a single tar"

@@ -17,7 +17,7 @@ from ..errors import DataError, ShardtoolError, UsageError
 from ..notes import Note, Notes
 from ..sample import Sample, load
 from ..shards import index, lookup
-from ..shards.index import SetIndex, ShardEntry
+from ..shards.index import Run, SetIndex, ShardEntry
 from ..sources.patterns import expand
 from ..tar.seekable import flush_points
 from .destination import claim
@@ -68,6 +68,9 @@ def write_index(
     is_new, was_unfinished = not index.is_set(folder), index.is_unfinished(folder)
     with claim(folder):
         if not (is_new or rebuild):
+            if encoding is not None or time_axis is not None:
+                cause = "--encoding and --time-axis cannot change an index that is there"
+                raise UsageError(cause, path=folder, remedy="add --rebuild")
             dataset = Dataset(folder, jobs=jobs, executor=executor)
             dataset.progress = progress
             return _refresh(folder, dataset), dataset.notes
@@ -86,7 +89,8 @@ def write_index(
         )
         dataset.settings = msgspec.structs.replace(dataset.settings, use_index=False)
         dataset.progress = progress
-        listing = _build(folder, names, dataset, old or SetIndex.of([]))
+        run = Run(command="index", options=dataset.options | ({"rebuild": True} if rebuild else {}))
+        listing = _build(folder, names, dataset, old or SetIndex.of([]), run)
     if was_unfinished:
         dataset.notes.add(Note("the set was unfinished, so it may lack samples"))
     for note in _changes(old, listing) if old else ():
@@ -135,7 +139,7 @@ def _save(folder: str, listing: SetIndex) -> SetIndex:
     return listing
 
 
-def _build(folder: str, names: list[str], dataset: Dataset, old: SetIndex) -> SetIndex:
+def _build(folder: str, names: list[str], dataset: Dataset, old: SetIndex, run: Run) -> SetIndex:
     """The old index stays whole until every shard has been read."""
     staging = index.side_path(folder, "reindex")
     entries: dict[str, ShardEntry] = {}
@@ -159,7 +163,8 @@ def _build(folder: str, names: list[str], dataset: Dataset, old: SetIndex) -> Se
     finally:
         storage.remove_tree(staging)
     listing = SetIndex.of(entries.values())
-    listing.side_files = old.side_files
+    run.samples = listing.samples
+    listing.side_files, listing.runs = old.side_files, [*old.runs, run]
     listing = _save(folder, listing)
     storage.remove(index.side_path(folder, index.UNFINISHED))
     storage.remove_tree(index.side_path(folder, WORK))

@@ -1,7 +1,7 @@
 """One set of shards: planned here, written on every core."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from functools import partial
 from itertools import islice
@@ -24,8 +24,12 @@ def write_set(
     options: PackOptions,
     packer: Packer,
     dataset: Dataset,
+    check: Callable[[list[Sample]], None] | None,
 ) -> list[Receipt]:
-    """Write the shards without committing them, or see that they are there already."""
+    """Write the shards without committing them, or see that they are there already.
+
+    `check` is given the rows of each new shard.
+    """
     listed = {entry.name: entry for entry in destination.listed}
     jobs, executor, site = dataset.jobs, dataset.executor, destination.site
     tasks = _plan(samples, destination, options, dataset)
@@ -51,6 +55,9 @@ def write_set(
                 storage.remove(spool)
             if compares and receipt.entry.nsamples and not receipt.kept:
                 raise destination.different()
+            if check and receipt.entry.nsamples:
+                storage.forget()
+                check(destination.rows(receipt.entry))
             receipts.append(receipt)
     if compares and sum(receipt.kept for receipt in receipts) != len(listed):
         raise destination.different()

@@ -7,6 +7,7 @@ from itertools import accumulate
 from ..errors import DataError, UsageError
 from ..manifest.order import chance
 from ..manifest.select import column
+from ..manifest.speaker import as_text
 from ..sample import Sample
 from .plan import is_name
 
@@ -43,10 +44,10 @@ def assign(
         if sample.split is not None and not resplit:
             cause = f"the source has splits already, such as {sample.split}"
             raise UsageError(cause, remedy="add --resplit to discard them")
-        group = column(sample, by or "key")
-        if group is None or group == "":
+        group = as_text(column(sample, by)) if by else sample.key
+        if group is None:
             reject(sample.locate(DataError(f"the sample has no {by} to split by")))
             continue
-        place = bisect_right(bounds, chance("split", seed, str(group)) * bounds[-1])
+        place = bisect_right(bounds, chance("split", seed, group) * bounds[-1])
         sample.split = names[min(place, len(names) - 1)]
         yield sample

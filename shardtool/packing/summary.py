@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import msgspec
 
 from ..errors import DataError
-from ..notes import counted
+from ..notes import Note, counted
 from ..roles import extension, roles_of
 from ..shards.index import ShardEntry
 
@@ -27,6 +27,8 @@ class PackSummary(msgspec.Struct, kw_only=True):
     rejected_list: str | None = None
     """The file that lists them."""
     notes: list[str] = []
+    warnings: list[str] = []
+    """Those of the notes that must not be missed."""
 
     @classmethod
     def of(cls, entries: list[ShardEntry], paths: list[str]) -> "PackSummary":
@@ -35,7 +37,7 @@ class PackSummary(msgspec.Struct, kw_only=True):
             fields.update(entry.fields)
             if entry.split is not None:
                 splits[entry.split] += entry.nsamples
-        summary = cls(
+        return cls(
             shards=paths,
             samples=sum(entry.nsamples for entry in entries),
             seconds=sum(entry.seconds for entry in entries),
@@ -44,22 +46,24 @@ class PackSummary(msgspec.Struct, kw_only=True):
             splits=dict(splits),
             without_transcript=sum(entry.nsamples - entry.transcripts for entry in entries),
         )
-        summary.notes = list(summary._cautions(sum(entry.long_names for entry in entries)))
-        return summary
 
-    def _cautions(self, long_names: int) -> Iterator[str]:
-        if self.without_transcript:
-            yield counted(self.without_transcript, "sample(s) without a transcript")
+    def cautions(self, long_names: int) -> Iterator[Note]:
+        if untold := self.without_transcript:
+            yield Note(
+                counted(untold, "sample(s) without a transcript"), None, untold < self.samples
+            )
         audio = roles_of(tuple(self.fields)).audio
         if 0 < (heard := sum(self.fields[name] for name in audio)) < self.samples:
-            yield counted(self.samples - heard, "sample(s) without audio")
+            yield Note(counted(self.samples - heard, "sample(s) without audio"), matters=True)
         formats = sorted({extension(name) for name in audio if self.fields[name] < self.samples})
         if len(formats) > 1:
-            yield (
+            yield Note(
                 f"mixed audio formats ({', '.join(formats)}): Hugging Face's loader fails on "
-                "them or drops some; --audio flac makes them one"
+                "them or drops some; --audio flac makes them one",
+                matters=True,
             )
         if long_names:
-            yield counted(long_names, "member name(s) over 100 bytes, which wids misreads")
+            what = counted(long_names, "member name(s) over 100 bytes, which wids misreads")
+            yield Note(what, matters=True)
         if dotted := [name for name in self.fields if "." in name]:
-            yield f"WeNet and PaddleSpeech misread fields with a dot, such as {dotted[0]}"
+            yield Note(f"WeNet and PaddleSpeech misread fields with a dot, such as {dotted[0]}")

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable
 from functools import lru_cache
 from itertools import chain
-from typing import Annotated
+from typing import Annotated, Any
 
 import msgspec
 from xxhash import xxh3_64_hexdigest, xxh32_hexdigest
@@ -16,6 +16,7 @@ from .. import storage
 from ..errors import DataError, ShardtoolError
 from ..sample import Sample
 from ..tar.header import NAME_BYTES
+from ..version import __version__
 
 FOLDER = ".shardtool"
 SHAR_FOLDER = "cuts.shardtool"
@@ -29,6 +30,7 @@ ROWS_SUFFIX = ".jsonl"
 FORMAT_VERSION = 1
 REBUILD = "if the shards are right as they are, run `shardtool index --rebuild` on their folder"
 
+_SOURCES_SHOWN = 5
 _TAR = r"\.(tar(\.(gz|bz2|xz))?|tgz|tbz2?|txz)\Z"
 
 
@@ -79,6 +81,39 @@ def _stamp(path: str, status: storage.Status) -> str:
     return f"{xxh32_hexdigest(path.encode())}{status.version:016x}"
 
 
+class Run(msgspec.Struct, kw_only=True):
+    """One command that wrote to a set. It has no time, so that equal runs write equal bytes."""
+
+    command: str
+    version: str = __version__
+    sources: list[str] = []
+    options: dict[str, Any] = {}
+    """Those that are not at their defaults. For a list of keys or texts, its length."""
+    samples: int = 0
+
+    def as_typed(self) -> str:
+        from shlex import quote
+
+        words = [self.command, *map(quote, self.sources[:_SOURCES_SHOWN])]
+        if (more := len(self.sources) - _SOURCES_SHOWN) > 0:
+            words.append(f"({more:,} more)")
+        return " ".join([*words, *(option_as_typed(*option) for option in self.options.items())])
+
+
+def option_as_typed(name: str, value: Any) -> str:
+    from shlex import quote
+
+    option = "--from" if name == "kind" else f"--{name.replace('_', '-')}"
+    if name in ("keys", "exclude", "texts"):
+        return f"{option} ({value:,} listed)"
+    if name == "where":
+        return " ".join(f"{option} {quote(condition)}" for condition in value)
+    if isinstance(value, dict):
+        value = [f"{split}={share:g}" for split, share in value.items()]
+    text = ",".join(value) if isinstance(value, list) else str(value)
+    return option if value is True else f"{option} {quote(text)}"
+
+
 class SetIndex(msgspec.Struct, kw_only=True):
     format_version: int = FORMAT_VERSION
     wids_version: int = 1
@@ -88,6 +123,8 @@ class SetIndex(msgspec.Struct, kw_only=True):
     shardlist: list[ShardEntry]
     side_files: list[Annotated[str, msgspec.Meta(pattern=r"\A(\w+/)?\w[\w.]*\Z")]] = []
     """A trainer's lists and manifests, which belong to the set."""
+    runs: list[Run] = []
+    """How the set was made, oldest first. The first release recorded none."""
 
     @classmethod
     def of(cls, entries: Iterable[ShardEntry]) -> "SetIndex":

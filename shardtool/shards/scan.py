@@ -174,7 +174,7 @@ class _Grouper:
         elif kind is not OTHER:
             yield Note("member(s) ignored as hidden or without an extension", name)
         elif split_name(name)[1] and not name.endswith("/"):
-            yield Note("member(s) ignored as symbolic links or special files", name)
+            yield Note("member(s) ignored as symbolic links or special files", name, matters=True)
 
     def _sparse(self) -> DataError:
         return DataError("sparse members cannot be read", remedy="archive it without --sparse")

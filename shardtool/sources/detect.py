@@ -7,7 +7,7 @@ from contextlib import suppress
 from itertools import chain, islice
 
 from .. import storage
-from ..errors import DataError, UsageError
+from ..errors import DataError, ShardtoolError, UsageError
 from ..manifest.keyed import unless_failed
 from ..sample import Sample
 from ..shards import index
@@ -26,6 +26,7 @@ KINDS = ("pairs", "shards", "manifest", "list", "archive", *layouts.ENDINGS)
 
 STDIN = "-"
 
+_STDIN_LABEL = "standard input"
 _FIRST_LINES = 30
 _UNKNOWN = "not a shard, a manifest, a table or a list of shards"
 
@@ -54,7 +55,7 @@ def _read_stdin(settings: Settings) -> Iterator[Found]:
         raise UsageError("standard input is closed")
     with suppress(OSError):  # It may be no real file.
         storage.widen(sys.stdin.fileno())
-    yield from _read_stream(sys.stdin.buffer.read, "standard input", ".", settings)
+    yield from _read_stream(sys.stdin.buffer.read, _STDIN_LABEL, ".", settings)
 
 
 def _in_split(split: str | None, found: Iterable[Found]) -> Iterable[Found]:
@@ -189,7 +190,9 @@ def _read_text(lines: Lines, label: str, folder: str, settings: Settings) -> Ite
     try:
         first = next(lines)
     except StopIteration:
-        raise DataError("it is empty") from None
+        # What is empty in a pipe is the work of a command that failed, and no bad sample.
+        error = ShardtoolError if label == _STDIN_LABEL else DataError
+        raise error("it is empty", path=label) from None
     except DataError as error:
         if error.line == 1:
             error.cause = f"{_UNKNOWN} that can be read: {error.cause}"

@@ -10,7 +10,9 @@ from msgspec import UNSET, UnsetType
 
 from .. import limits
 from ..errors import DataError
-from ..field import Field
+from ..field import NOT_FEATURES, Field
+from ..probe import read_meta
+from ..roles import roles_of
 from ..sample import Item, Sample, make_key
 from ..shards import index
 from ..text import check_depth, too_deep
@@ -18,16 +20,33 @@ from .settings import Settings
 
 
 class _Row(msgspec.Struct, kw_only=True):
-    """Lengths are not here, as they are always measured again."""
-
     key: str
     text: str | UnsetType | None = UNSET
     split: str | UnsetType | None = UNSET
     meta: dict[str, Any] | UnsetType | None = UNSET
     fields: Annotated[dict[str, Field], msgspec.Meta(min_length=1)]
+    # Lengths are always measured again.
+    duration: Any = None
+    num_samples: Any = None
+    sample_rate: Any = None
+    channels: Any = None
+    num_frames: Any = None
 
 
-_decode = msgspec.json.Decoder(_Row).decode
+class _UsualRow(_Row, forbid_unknown_fields=True):
+    pass
+
+
+_decode_usual = msgspec.json.Decoder(_UsualRow).decode
+
+
+def _decode(line: str) -> tuple[_Row, dict[str, Any]]:
+    """The row, and the keys that another program has added to it."""
+    try:
+        return _decode_usual(line), {}
+    except msgspec.ValidationError:
+        row, given = msgspec.json.decode(line, type=_Row), msgspec.json.decode(line)
+        return row, {name: given[name] for name in given if name not in _Row.__struct_fields__}
 
 
 def read(
@@ -52,7 +71,7 @@ def sample_of(
     line: str, folder: str, settings: Settings, split_of: Callable[[str], str | None] = _split_of
 ) -> Sample:
     try:
-        row = _decode(line)
+        row, added = _decode(line)
     except RecursionError:
         raise too_deep() from None
     except msgspec.ValidationError as error:
@@ -61,6 +80,7 @@ def sample_of(
         remedy = "a manifest has one object a line, as `jq -c` writes"
         raise DataError(f"invalid JSON: {error}", remedy=remedy) from None
     sample = Sample(key=make_key(row.key), fields={})
+    _check_segment(row)
     for name, field in row.fields.items():
         if name.lower() in sample.fields or not name or "/" in name or "\0" in name:
             raise DataError(f"{name!r} cannot name a field, or names one twice", key=row.key)
@@ -74,10 +94,29 @@ def sample_of(
             raise DataError("the text holds NUL characters", key=row.key)
         sample.set_text(row.text)
     if row.meta is not UNSET:
-        if line.count("[") + line.count("{") > limits.JSON_DEPTH:
-            check_depth(row.meta)
         sample.set_meta(row.meta)
+    elif added and (stored := sample.roles.meta):
+        sample.meta = read_meta(stored, sample.fields[stored], settings.encoding)
+    if added:
+        sample.set_meta((sample.meta or {}) | added)
+    if line.count("[") + line.count("{") > limits.JSON_DEPTH:
+        check_depth(sample.meta)
     return sample
+
+
+def _check_segment(row: _Row) -> None:
+    """Whatever else follows the recording in time would no longer match a segment of it."""
+    fields = row.fields
+    if len(fields) > 1 and any(field.span for field in fields.values()):
+        audio = roles_of(tuple(fields)).audio
+        for name, field in fields.items():
+            is_features = field.shape is not None and field.time_axis != NOT_FEATURES
+            if is_features or (name in audio and field.span is None):
+                cause = f"the audio has a span, but {name} is of the whole recording"
+                how = "`pack --fbank` makes features anew" if is_features else "or give it one too"
+                raise DataError(
+                    cause, key=row.key, remedy=f"delete it from the row's fields; {how}"
+                )
 
 
 def _locator(field: Field, folder: str, settings: Settings) -> Field:
@@ -92,7 +131,7 @@ def _locator(field: Field, folder: str, settings: Settings) -> Field:
             raise DataError("a path holds NUL characters")
         field.path = settings.resolve(field.path, folder)
     if field.offset is None:
-        field.xxh3 = field.compression = None  # A whole file is taken as it is now.
+        field.xxh3 = field.compression = None  # A whole file has a stamp instead.
     elif field.size is None or field.path is None:
         raise DataError("a field with an offset needs its path and size too")
     return field

@@ -2,9 +2,11 @@
 
 import heapq
 import math
+import os
 from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from functools import lru_cache, partial
 from itertools import compress, groupby, islice
 from operator import itemgetter
@@ -13,9 +15,11 @@ from typing import Any
 import msgspec
 
 from ..dataset import Dataset, Source, opened
-from ..errors import UsageError
+from ..errors import DataError, UsageError
 from ..manifest.speaker import as_text
 from ..sample import Sample
+from ..shards import index
+from ..shards.index import Run
 from ..storage import size_of
 from .columns import NAMES, group_of, shard_of, speaker_of
 from .spread import Spread, spread_of
@@ -74,6 +78,8 @@ class Statistics(msgspec.Struct, kw_only=True):
     shards: list[ShardShare]
     text: TextStatistics | None
     by: dict[str, list[Share]]
+    runs: dict[str, list[Run]]
+    """How each set was made, by its folder."""
 
     def spreads(self) -> dict[str, Spread]:
         """Those that there are, by title."""
@@ -137,6 +143,15 @@ def _row(columns: tuple[str, ...], sample: Sample) -> _Row:
 def _shared(kind: _Kind) -> _Kind:
     """One object for equal kinds, which a worker then sends only once."""
     return kind
+
+
+def _runs_of(shards: Iterable[str]) -> dict[str, list[Run]]:
+    runs = {}
+    for folder in dict.fromkeys(map(os.path.dirname, shards)):
+        with suppress(DataError):  # Reading the shards has reported it.
+            if (listing := index.load(folder)) and listing.runs:
+                runs[folder] = listing.runs
+    return runs
 
 
 class _Tally:
@@ -242,5 +257,6 @@ class _Totals:
             shards=[ShardShare(*shard, size_of(shard[0])) for shard in shards],
             text=self._transcripts.result(),
             by=by,
+            runs=_runs_of(shard[0] for shard in shards),
             **{name: t.shares(whole) for name, t in (self._basics | self._from_meta).items()},
         )
