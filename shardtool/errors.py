@@ -48,7 +48,7 @@ class ShardtoolError(Exception):
 
     def __str__(self) -> str:
         known = self.as_dict()
-        place = [self.path] if self.path else []
+        place = [_shortened(self.path)] if self.path else []
         place += [
             f"{n} {_shortened(str(known[n]))}"
             for n in ("line", "offset", "key", "field")

@@ -172,7 +172,7 @@ def test_appending():
     assert all(path.read_bytes() == data for path, data in before.items())
     assert sorted(split("lj", "train") + split("lj", "dev")) == [*old, *new]
     assert_converted(old | new, members("lj"))
-    assert "LJ002-0000" in follow("Appending", status=1).stderr
+    assert "already used" in follow("Appending", status=1).stderr
 
 
 def test_leaks():

@@ -8,7 +8,7 @@ from unicodedata import normalize
 
 import msgspec
 
-from ..errors import DataError, UsageError
+from ..errors import DataError, MissingKeyError, ShardtoolError, UsageError
 from ..notes import Note
 from ..roles import roles_of
 from ..sample import Sample, make_key
@@ -160,7 +160,7 @@ class Selection:
             holds = holds and condition.holds(value)
         return holds
 
-    def mistake(self, seen: Seen) -> UsageError | None:
+    def mistake(self, seen: Seen) -> ShardtoolError | None:
         """What is wrong with the selection, if the source holds no more than has been seen."""
         for condition in self.conditions:
             if condition.name not in seen.names and condition.name not in COLUMNS:
@@ -171,11 +171,16 @@ class Selection:
         if len(seen.corrected) < len(self.texts):
             stray = next(key for key in self.texts if key not in seen.corrected)
             return UsageError(f"a new text is given for {stray!r}, but no sample has that key")
-        lists = ("keys", self._kept, seen.kept), ("exclude", self._excluded, seen.excluded)
-        for option, entries, met in lists:
-            if entries and not met:
-                cause = f"no sample has any key given to --{option}, such as {entries[0]!r:.200}"
-                return UsageError(cause, remedy="`manifest --format keys` lists the keys")
+        if self._kept and not seen.kept:
+            return MissingKeyError(
+                "no such key" + ", nor any other that is given" * (len(self._kept) > 1),
+                key=self._kept[0],
+            )
+        if self._excluded and not seen.excluded:
+            return UsageError(
+                f"no sample has any of the keys to exclude, such as {self._excluded[0]!r:.200}",
+                remedy="`manifest --format keys` lists the keys",
+            )
         return self.unknown_split(seen.splits)
 
     def unknown_split(self, splits: set[str | None]) -> UsageError | None:

@@ -83,9 +83,9 @@ def _ready_for_fbank(
     rate, first = options.rate, None
     for sample in samples:
         if rate is None and sample.sample_rate is not None:
-            first = first or sample
-            if sample.sample_rate != first.sample_rate:
-                cause = f"{first.key} is at {first.sample_rate} Hz and {sample.key} at "
+            first = first or (sample.key, sample.sample_rate)
+            if sample.sample_rate != first[1]:
+                cause = f"{first[0]} is at {first[1]} Hz and {sample.key} at "
                 cause += f"{sample.sample_rate} Hz, so their filter banks would not be alike"
                 raise ShardtoolError(cause, remedy="give the rate that you train at with --rate")
         for name in {"npy", "npy.gz"}.intersection(sample.fields):

@@ -112,7 +112,7 @@ def _read_path(path: str, settings: Settings) -> Iterator[Found]:
             return
     try:
         with storage.open_file(path) as file:
-            base = "." if _is_stream(path) else os.path.dirname(path)
+            base = "." if _is_stream(path) or path == settings.pipe_copy else os.path.dirname(path)
             yield from _read_stream(file.read, path, base, settings)
     except OSError as error:
         yield DataError(f"cannot read: {error.strerror}", path=path)

@@ -48,6 +48,8 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     use_index: bool = True
     avoid: str | None = None
     """The real path of a folder that is being written, and so is no input."""
+    pipe_copy: str | None = None
+    """A file that holds what was piped in. Its relative paths start in the current folder."""
     output: str | None = None
     """The real path of a file that is going to be replaced, and so must be no input."""
 

@@ -118,9 +118,8 @@ def _rereadable(dataset: Dataset) -> Iterator[None]:
                 open(copy, "wb") as file,
             ):
                 shutil.copyfileobj(stream, file)
-            root = dataset.settings.root or os.getcwd()  # Where a piped manifest's paths start.
             dataset.sources = [copy]
-            dataset.settings = msgspec.structs.replace(dataset.settings, root=root)
+            dataset.settings = msgspec.structs.replace(dataset.settings, pipe_copy=copy)
         dataset.skip_bad = True
         yield
     finally:

@@ -45,7 +45,7 @@ def test_a_sample_keeps_its_split_when_the_corpus_grows():
     assert 40 < Counter(splits_of("b").values())["dev"] < 80
     for path in Path("b").glob("*.tar"):
         assert set(splits_of(path).values()) == {path.name.partition("-")[0]}
-    run("pack", "small", "-o", "c", "--split", "train=80,dev=20", "--seed", 1)
+    run("pack", "small", "-o", "c", "--split", "train=80,dev=20", "--split-seed", 1)
     assert splits_of("c") != splits_of("a")
 
 

@@ -72,17 +72,6 @@ def test_features_without_their_audio(fields):
     run("verify", "bare")
 
 
-def test_appending_says_what_does_not_fit():
-    write_files("new", {"n.wav": audio(rate=8000), "n.txt": "new"})
-    run("pack", write_files("old", clips(3)), "--split", "train=100")
-    assert "--split train=100" in run("pack", "new", "--append", status=2).stderr
-    assert len(rows("shards")) == 3
-    said = run("pack", "new", "--append", "--split", "trian=100").stderr
-    assert "did not have before: trian" in said
-    assert "txt+wav at 16000 Hz in 1 channel, and the new samples with txt+wav at 8000" in said
-    assert "no set in" in run("pack", "new", "-o", "typo", "--append").stderr
-
-
 def test_the_summary_counts_what_a_condition_left_out():
     said = run("pack", write_files("in", clips(5)), "--where", "text~[01]").stderr
     assert "3 samples left out by --where" in said

@@ -113,14 +113,11 @@ def test_overwrite_is_refused_when_an_input_lies_in_the_output(corpus):
     run("pack", corpus)
     before = snapshot("shards")
     Path("alias").symlink_to("shards")
-    for source, stdin in (
-        ("shards", None),
-        ("alias/*.tar", None),
-        ("-", run("manifest", "alias").stdout),
-    ):
-        assert "input lies in" in run("pack", source, "--overwrite", stdin=stdin, status=1).stderr
+    run("manifest", "alias", "-o", "rows.jsonl")
+    for source in ("shards", "alias/*.tar", "rows.jsonl"):
+        assert "input lies in" in run("pack", source, "--overwrite", status=1).stderr
     with open("shards/shard-000000.tar", "rb") as shard:
-        redirected = subprocess.run([*COMMAND, "pack", "--overwrite"], stdin=shard, stderr=-1)
+        redirected = subprocess.run([*COMMAND, "pack", "-", "--overwrite"], stdin=shard, stderr=-1)
     assert b"input lies in" in redirected.stderr
     run("manifest", "shards", "-o", "shards/shard-000000.tar", status=2)
     assert snapshot("shards") == before
@@ -269,3 +266,30 @@ def test_an_output_file_is_replaced_whole_or_not_at_all(corpus, command):
     write_files(".", {"in/z.wav": b"broken", "out/file": b"before"})
     run(command, corpus, "-o", "out/file", status=1)
     assert snapshot("out") == {"file": b"before"}
+
+
+@pytest.mark.parametrize("command", [[], ["--overwrite"]])
+@pytest.mark.parametrize("kept_bytes", [0, 30])
+def test_a_mark_that_is_cut_short_is_rebuilt_from_the_finished_shards(corpus, command, kept_bytes):
+    Path("in/u006.wav").rename("whole")
+    Path("in/u006.wav").write_bytes(b"junk")
+    run("pack", corpus, "--max-count", 3, status=1)
+    finished = stamps("shards")
+    os.truncate("shards/.shardtool/unfinished.json", kept_bytes)
+    Path("whole").replace("in/u006.wav")
+    assert "unfinished" in run("manifest", "shards", status=1).stderr
+    run("pack", corpus, "--max-count", 3, *command)
+    run("pack", corpus, "--max-count", 3, "-o", "undisturbed")
+    assert snapshot("shards") == snapshot("undisturbed")
+    assert len(finished) == 2 and finished.items() < stamps("shards").items()
+
+
+def test_a_mark_cut_short_in_the_middle_of_an_append_is_rebuilt_too(corpus):
+    run("pack", corpus)
+    shutil.copytree("shards", "undisturbed")
+    run("pack", write_files("more", clips(2, prefix="v")), "--append", "-o", "undisturbed")
+    for name in ("shard-000001.tar", ".shardtool/shard-000001.tar.jsonl"):
+        shutil.copy(f"undisturbed/{name}", f"shards/{name}")
+    Path("shards/.shardtool/unfinished.json").write_text('{"format_version": 1, "sha')
+    run("pack", "more", "--append")
+    assert snapshot("shards") == snapshot("undisturbed")
