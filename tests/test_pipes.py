@@ -2,12 +2,11 @@
 
 import os
 import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
 
-from tests.helpers import COMMAND, clips, rows, run, snapshot, write_files
+from tests.helpers import clips, rows, run, snapshot, write_files
 from tests.manual import shell
 
 
@@ -50,7 +49,7 @@ def test_a_file_on_standard_input_can_replace_a_set(cut):
         "shardtool manifest b > rows; shardtool pack rows -o new",
         "shardtool manifest b --format nemo | shardtool pack - -o new",
         "shardtool manifest nothing | shardtool pack s - -o new --skip-bad",
-        "shardtool manifest b --format keys | shardtool pack s --keys - -o new",
+        "shardtool manifest b --sort --format keys | shardtool pack s --keys - -o new",
         "shardtool leaks s nothing --format keys | shardtool pack s --exclude - -o new",
     ],
 )
@@ -65,16 +64,9 @@ def test_the_first_rows_of_a_failing_command_can_still_be_used(cut):
 
 
 def test_a_killed_command_leaves_a_row_cut_off(cut):
-    first = run("manifest", "s").stdout_bytes
-    with subprocess.Popen([*COMMAND, "manifest", "-", "-j1"], stdin=-1, stdout=-1) as process:
-        with subprocess.Popen(["cat"], stdin=-1, stdout=process.stdin) as feeder:
-            printed = open("printed", "wb")  # noqa: SIM115
-            with printed, subprocess.Popen(["cat"], stdin=process.stdout, stdout=printed):
-                while not os.path.getsize("printed"):
-                    feeder.stdin.write(first)
-                    feeder.stdin.flush()
-                process.kill()
-                feeder.kill()
+    Path("many").write_bytes(run("manifest", "s").stdout_bytes * 9)
+    line = "(cat many; until [ -s printed ]; do sleep 0.01; done; kill -9 $(cat pid)) | "
+    shell(line + "sh -c 'echo $$ > pid; exec shardtool manifest - -j1' > printed", status=137)
     assert "invalid JSON" in run("manifest", "printed", status=1).stderr
 
 

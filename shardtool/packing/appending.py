@@ -10,7 +10,7 @@ from ..dataset import Dataset
 from ..errors import UsageError
 from ..manifest.select import column, split_names
 from ..manifest.speaker import as_text
-from ..notes import Note, counted
+from ..notes import Note
 from ..sample import Sample
 from ..shards.index import Run, SetIndex, ShardEntry, option_as_typed
 from ..sources.labels import Classes
@@ -127,33 +127,28 @@ def _named_splits(runs: list[Run], new: Dataset) -> set[str | None]:
 
 
 def _form_of(sample: Sample) -> _Form:
-    roles, features = sample.roles, sample.features_field
-    form: _Form = {"rate": sample.sample_rate, "channels": sample.channels}
-    form["audio"] = sample.audio_field
-    for name, field in sample.fields.items():
-        if name == features and field.shape:
-            form[f"field {name}"] = f"of {field.shape[0 if field.time_axis else 1]} bins"
-        elif name not in (roles.text, roles.meta, form["audio"]):
-            form[f"field {name}"] = "present"
-    return form
+    roles, features = sample.roles, sample.fields.get(sample.features_field or "")
+    bins = features and features.shape and features.shape[0 if features.time_axis else 1]
+    form = {"sample rate": sample.sample_rate, "number of channels": sample.channels}
+    others = sample.fields.keys() - {roles.text, roles.meta, sample.audio_field}
+    return {**form, "audio": sample.audio_field, "number of feature bins": bins} | {
+        f"field {name}": "present" for name in sorted(others)
+    }
 
 
 def _misfit(name: str, old: Any, new: Any) -> MisfitError:
-    remedy = None
-    if name == "rate" and old:
-        old, new, remedy = f"{old} Hz", new and f"{new} Hz", f"give --rate {old}"
-    elif name == "channels" and old == 1:
-        old, new, remedy = (
-            "one channel",
-            counted(new or 0, "channel(s)"),
-            "give --mono or --channel",
-        )
-    elif name == "audio" and old in ("wav", "flac", "opus", "mp3"):
-        remedy = f"give --audio {old}"
-    elif (name, old) == ("field npy", "of 80 bins"):
-        remedy = "if they are filter banks, give --fbank"
+    remedy = "pack it as a set of its own"
+    match name, old:
+        case "sample rate", int():
+            remedy = f"give --rate {old}"
+        case "number of channels", 1:
+            remedy = "give --mono or --channel"
+        case "audio", "wav" | "flac" | "opus" | "mp3":
+            remedy = f"give --audio {old}"
+        case "number of feature bins", 80:
+            remedy = "if they are filter banks, give --fbank"
     cause = f"the {name} is {old or 'absent'} throughout the set, but here {new or 'absent'}"
-    return MisfitError(cause, remedy=remedy or "pack it as a set of its own")
+    return MisfitError(cause, remedy=remedy)
 
 
 class _Column(msgspec.Struct):

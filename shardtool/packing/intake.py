@@ -41,7 +41,7 @@ def intake(
     if options.fields:
         wanted = [name for name in options.fields if not (options.fbank and name == "npy")]
         wanted += [AUDIO] * options.drops_audio
-        samples = _keep_only(samples, wanted, options.audio, dataset.reject)
+        samples = _keep_only(samples, wanted, options.audio, dataset.reject, old is None)
     if (layout := LAYOUTS[options.layout]).is_trainers:
         samples = (layout.admit(sample, note) for sample in samples)
     samples = _unique(samples, old.keys if old else {}, dataset.reject)
@@ -56,7 +56,7 @@ def intake(
 
 
 def _keep_only(
-    samples: Iterable[Sample], wanted: list[str], audio: str | None, reject: Reject
+    samples: Iterable[Sample], wanted: list[str], audio: str | None, reject: Reject, is_typed: bool
 ) -> Iterator[Sample]:
     """A field may be named as it is in the source, or as it will be stored."""
     met: set[str] = set()
@@ -72,7 +72,8 @@ def _keep_only(
         else:
             sample.drop(unwanted)
             yield sample
-    if met and (unknown := [name for name in wanted if name not in met]):
+    # Names that an append takes from its set are no typing errors.
+    if is_typed and met and (unknown := [name for name in wanted if name not in met]):
         raise UsageError(f"--fields names {unknown[0]}, which no sample has")
 
 

@@ -61,6 +61,7 @@ class _Run:
         self._options = options
         self._layout = LAYOUTS[options.layout]
         self._old: ExistingSet | None = None
+        self._had_no_set = False
         self._first_rate: int | None = None
 
     @cached_property
@@ -151,8 +152,7 @@ class _Run:
     def _follow(self, to: Destination) -> Destination:
         """Take on the options of the set that is appended to."""
         if to.old is None or not to.listed:
-            what = f"there was no set in {to.folder} to append to, so this one is new"
-            self._note(Note(what, matters=True))
+            self._had_no_set = True
             self._options.append = False
             return to
         from .appending import ExistingSet, inherit
@@ -241,6 +241,8 @@ class _Run:
 
     def _summary(self, entries: list[ShardEntry], paths: list[str]) -> PackSummary:
         summary, notes = PackSummary.of(entries, paths), self._dataset.notes
+        if self._had_no_set:
+            notes.add(Note("there was no set to append to, so this one is new", matters=True))
         for note in self._old.new_splits(entries) if self._old else ():
             notes.add(note)
         for split in self._options.shares if self._old is None else ():

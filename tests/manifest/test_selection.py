@@ -117,7 +117,15 @@ def test_spaces_and_spellings_make_no_second_speaker():
     with_meta(*(json.dumps({"speaker": name}) for name in names))
     run("pack", "in", "--split", "train=1,test=1", "--split-by", "speaker")
     assert len({(row["meta"]["speaker"].strip(), row["split"]) for row in rows("shards")}) == 8
-    assert len(run("leaks", "in", "--by", "speaker", "--json", status=1).stdout.splitlines()) == 8
+    write_files("other", {"x.wav": audio(), "x.json": '{"speaker": " a"}'})
+    assert (
+        len(
+            run(
+                "leaks", "in", "other", "--by", "speaker", "--format", "keys", status=1
+            ).stdout.split()
+        )
+        == 3
+    )
     assert len(keys("in", "--where", "speaker=a")) == 3
 
 

@@ -57,7 +57,7 @@ def test_append_takes_on_the_options_of_the_set():
         (["--split-by", "key"], "made with --split-by speaker"),
         (["--split-seed", 1], "made without --split-seed"),
         ([*BY_SPEAKER, "--seed", 1], "--seed applies only with --shuffle"),
-        (["--fbank"], "npy"),
+        (["--fbank"], "feature bins is absent throughout"),
     ],
 )
 def test_append_refuses_other_options(other, said):
@@ -146,7 +146,7 @@ def test_appending_test_to_train_is_refused():
     assert (
         "merge sources named test, train" in run("pack", "corpus/test", "--append", status=2).stderr
     )
-    assert "no set in" in run("pack", "corpus/test", "-o", "typo", "--append", "-q").stderr
+    assert "no set to append" in run("pack", "corpus/test", "-o", "typo", "--append", "-q").stderr
 
 
 def test_stats_show_each_run():

@@ -76,8 +76,9 @@ def test_a_span_is_refused_beside_features_of_the_whole(pairs):
 
 
 def test_a_span_may_stand_beside_an_embedding_but_not_beside_uncut_audio():
-    files = {"a.wav": audio(), "a.npy": npy(np.ones(4, "f")), "a.clean.wav": audio()}
+    files = {"a.wav": audio(), "a.npy": npy(np.ones(4, "f"))}
     row = rows(write_files("in", files))[0]
+    row["fields"]["clean.wav"] = dict(row["fields"]["wav"])
     row["fields"]["wav"]["span"] = [0, 800]
     assert "clean.wav is of the whole" in run("pack", "-", stdin=lines([row]), status=1).stderr
     row["fields"]["clean.wav"]["span"] = [0, 800]
