@@ -3,6 +3,7 @@ from typing import Any
 import click
 
 from . import options, output
+from .typed import typed
 
 _OVERSIZED_SHOWN = 20
 
@@ -24,6 +25,7 @@ _OVERSIZED_SHOWN = 20
 @options.seed
 @options.out()
 @options.framing
+@options.all_splits
 @options.reading
 def command(epochs: int, out: str | None, quiet: bool, **given: Any) -> None:
     """Plan training batches, and print a JSON line for each.
@@ -44,11 +46,15 @@ def command(epochs: int, out: str | None, quiet: bool, **given: Any) -> None:
     limits = {name: given.pop(name) for name in ("batch_size", "max_frames", "max_seconds")}
     if all(limit is None for limit in limits.values()):
         raise click.UsageError("give --max-frames, --max-seconds or --batch-size")
+    if given["order"] == "name" and typed(["seed"]):
+        raise click.UsageError("--seed has no effect, as nothing is random under --order name")
     budget = Budget(**limits)
     schedule = Schedule(**{n: given.pop(n) for n in ("order", "sort_stop_epoch", "ranks", "seed")})
     dataset = options.open_dataset(**given)
     with output.reading(dataset, quiet, "reading"):
         listing = Listing(dataset, budget, schedule)
+    if listing.are_stored and (framing := typed(["frame_length", "frame_shift"])):
+        raise click.UsageError(f"{framing[0]} has no effect, as stored features give every length")
     for key in listing.oversized[:_OVERSIZED_SHOWN]:
         output.tell(f"over the budget, so in a batch of its own: {key}")
     if (more := len(listing.oversized) - _OVERSIZED_SHOWN) > 0:

@@ -10,6 +10,7 @@ from shardtool.dsp.settings import WINDOWS, StftSettings
 
 from . import options, output
 from .options import flag, number
+from .typed import typed
 
 if TYPE_CHECKING:
     from shardtool.analysis.stft import Summary
@@ -100,6 +101,8 @@ def check(
     if signal and given["sources"]:
         raise click.UsageError("--signal stands in for data; give it or a SOURCE, not both")
     settings = _take_settings(given)
+    if signal and (unused := typed(given)):
+        raise click.UsageError(f"{unused[0]} is for reading data, and --signal reads none")
     checker = Checker(settings, method, folder=graphs, tolerance=tolerance, profile=bool(plot))
     picture = ErrorPlot(plot) if plot else None
     dataset = None if signal else options.open_dataset(**given)

@@ -79,6 +79,12 @@ class Schedule:
         return "shuffled" if stopped else self.order
 
 
+def check_share(name: str, value: float) -> float:
+    if not 0 <= value <= 1:
+        raise UsageError(f"{name} cannot be {value!r}", remedy="use a share from 0 to 1")
+    return value
+
+
 def fill(items: Iterable[T], capacity: Callable[[T], int]) -> Iterator[list[T]]:
     """Consecutive items in as few batches as their capacities allow. No batch is empty."""
     batch: list[T] = []

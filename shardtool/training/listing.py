@@ -30,7 +30,9 @@ class _Line(msgspec.Struct, omit_defaults=True):
 
 class Listing:
     def __init__(self, dataset: Dataset, budget: Budget, schedule: Schedule) -> None:
-        self._sizes = sizes = gather(map_as_one(dataset, partial(_size_of, budget), content=False))
+        self.are_stored = True
+        """Whether every length is that of stored features."""
+        self._sizes = sizes = gather(self._read(dataset, budget))
         self._planner = Planner(sizes.frames, sizes.seconds, budget, schedule)
         self.samples = len(sizes.keys)
         self.oversized = [sizes.keys[place] for place in self._planner.oversized]
@@ -38,6 +40,11 @@ class Listing:
         self.batches = 0
         """Listed so far."""
         self._real = self._padded = 0.0
+
+    def _read(self, dataset: Dataset, budget: Budget) -> Iterator[Size]:
+        for found, is_stored in map_as_one(dataset, partial(_size_of, budget), content=False):
+            self.are_stored &= is_stored
+            yield found
 
     @property
     def waste(self) -> float:
@@ -70,10 +77,11 @@ def _line(
     return line
 
 
-def _size_of(budget: Budget, sample: Sample) -> Size:
+def _size_of(budget: Budget, sample: Sample) -> tuple[Size, bool]:
     if sample.num_frames is None:
         raise DataError(
             "the sample has neither audio nor features, so it has no length",
             remedy="leave it out with --skip-bad",
         )
-    return size(budget, sample.key, sample.num_frames, sample.duration)
+    found = size(budget, sample.key, sample.num_frames, sample.duration)
+    return found, sample.features_field is not None

@@ -12,19 +12,22 @@ import msgspec
 from xxhash import xxh3_64
 
 from .. import storage
+from ..analysis.splits import map_as_one
 from ..dataset import Dataset, Source, opened
 from ..errors import UsageError, whole_number
 from ..notes import Note
 from ..sample import Sample, load, shelved
 from .batch import Batch, State, collate
 from .batching import MOST, Budget, Order, Schedule
+from .checks import MAX_DROPPED, Dropped, Missing, Unknown, refuse_framing
 from .example import Example, Inputs, Kind, OneKind, Pipeline, Step
 from .padding import Padding, pad, pad_to_send
 from .plan import Plan, Planner
 from .shelf import Shelf
 from .sizes import Size, Sizes, gather, size
+from .vocab import Vocabulary
 
-_Entry = tuple[Size, Kind, bytes]
+_Entry = tuple[Size, Kind, Missing | None, bytes]
 
 
 class Loader:
@@ -33,6 +36,7 @@ class Loader:
     With `epochs`, a loop runs through all of them, and the loader is a sequence that a `DataLoader`
     with `batch_size=None` can share among workers. Without, each loop is the next epoch.
     To resume, save the `state` of the last batch used, and give it to a new loader.
+    Steps and `skip_bad` together may leave out the share `max_dropped` of the samples.
     Further options are those of `shardtool.open`.
     """
 
@@ -52,10 +56,12 @@ class Loader:
         rank: int | None = None,
         ranks: int | None = None,
         state: Mapping[str, int] | None = None,
+        max_dropped: float = MAX_DROPPED,
         **options: Any,
     ) -> None:
         if misplaced := sorted(options.keys() & {"sort", "descending", "shuffle"}):
             raise UsageError(f"a loader takes no {misplaced[0]}", remedy="choose an `order`")
+        refuse_framing(options)
         if ranks is None:
             ranks = _sole_rank()
         budget = Budget(batch_size=batch_size, max_frames=max_frames, max_seconds=max_seconds)
@@ -64,13 +70,14 @@ class Loader:
             raise UsageError(f"which of the {ranks} ranks is this?", remedy="give rank as well")
         self._rank = whole_number("the rank", rank or 0, 0, ranks - 1)
         self._epochs = epochs if epochs is None else whole_number("epochs", epochs, 1, MOST)
+        steps = list(steps)
         self._pipeline = Pipeline(steps, inputs)
         self._shelf = Shelf()
 
         if not isinstance(source, Dataset):
             options.setdefault("jobs", 1)  # Every rank plans, and a script may not be fit to spawn.
         dataset = opened(source, options)
-        sizes = gather(self._shelve(dataset, budget))
+        sizes = gather(self._shelve(dataset, budget, Unknown(steps), Dropped(dataset, max_dropped)))
         self._frames, self._seconds, self._places = sizes.frames, sizes.seconds, sizes.places
         self._planner = Planner(sizes.frames, sizes.seconds, budget, schedule)
         for place in self._planner.oversized:
@@ -126,16 +133,25 @@ class Loader:
         """What a `DataLoader` calls when it means to make batches itself."""
         raise UsageError("these are batches already", remedy="give the DataLoader batch_size=None")
 
-    def _shelve(self, dataset: Dataset, budget: Budget) -> Iterator[Size]:
-        kinds = OneKind()
-        for entry in dataset.map(partial(_entry, self._pipeline, budget), content=False):
+    def _shelve(
+        self, dataset: Dataset, budget: Budget, unknown: Unknown, dropped: Dropped
+    ) -> Iterator[Size]:
+        kinds, kept = OneKind(), 0
+        entry_of = partial(_entry, self._pipeline, budget, unknown.vocabulary)
+        for entry in map_as_one(dataset, entry_of, content=False):
             if isinstance(entry, str):
-                dataset.notes.add(Note("sample(s) dropped by a step", entry))
+                dropped.add(entry)
                 continue
-            found, kind, row = entry
+            found, kind, missing, row = entry
             kinds.check(found[0], kind)
+            if missing is not None:
+                unknown.add(missing)
             self._shelf.append(row)
+            kept += 1
             yield found
+        unknown.check()
+        if kept:  # An empty plan has a message of its own.
+            dropped.check(kept)
         self._shelf.spill()
 
     def _place_of(self, given: Mapping[str, int]) -> tuple[int, int]:
@@ -203,12 +219,15 @@ def _sole_rank() -> int:
     return 1
 
 
-def _entry(pipeline: Pipeline, budget: Budget, sample: Sample) -> _Entry | str:
+def _entry(
+    pipeline: Pipeline, budget: Budget, vocabulary: Vocabulary | None, sample: Sample
+) -> _Entry | str:
     """What the loader keeps of a sample, or just its key if a step drops it."""
     if (outline := pipeline.outline(sample)) is None:
         return sample.key
     found = size(budget, sample.key, outline.frames, outline.seconds)
-    return found, (outline.rate, outline.width), shelved(sample)
+    missing = None if vocabulary is None else vocabulary.missing(outline.text or "")
+    return found, (outline.rate, outline.width), missing, shelved(sample)
 
 
 def _fingerprint(sizes: Sizes, budget: Budget, schedule: Schedule) -> int:

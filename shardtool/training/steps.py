@@ -19,7 +19,7 @@ from ..frames import KALDI, Framing
 from ..sample import Sample
 from ..text import decode_text
 from . import features
-from .batching import MOST
+from .batching import MOST, check_share
 from .example import Example, Outline
 from .vocab import Vocabulary
 
@@ -87,14 +87,27 @@ class Keep:
 
 
 class Tokenize:
-    """Labels from the text, by a symbol table or by any function from text to ids."""
+    """Labels from the text, by a symbol table or by any function from text to ids.
+
+    A table may lack the share `max_unknown` of the symbols in all transcripts together: by
+    default 1% of characters, or 10% of words.
+    """
 
     def __init__(
-        self, table: str | os.PathLike[str] | Mapping[str, int] | Callable[[str], Iterable[int]]
+        self,
+        table: str | os.PathLike[str] | Mapping[str, int] | Callable[[str], Iterable[int]],
+        *,
+        max_unknown: float | None = None,
     ) -> None:
         if isinstance(table, str | os.PathLike):
             table = Vocabulary.read(table)
         self._encode = Vocabulary(table) if isinstance(table, Mapping) else table
+        self.vocabulary = self._encode if isinstance(self._encode, Vocabulary) else None
+        if max_unknown is None:
+            max_unknown = 0.1 if self.vocabulary is not None and self.vocabulary.words else 0.01
+        elif self.vocabulary is None:
+            raise UsageError("max_unknown needs a table, as a function does not tell what it lacks")
+        self.max_unknown = check_share("max_unknown", max_unknown)
 
     def __call__(self, example: Either) -> Either:
         if example.text is None:

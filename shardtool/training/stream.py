@@ -8,11 +8,12 @@ from itertools import chain, islice, pairwise
 from random import Random
 from typing import Any, TypeVar
 
+from ..analysis.splits import one_split
 from ..dataset import Dataset, Source, opened
 from ..errors import DataError, whole_number
-from ..notes import Note
 from .batch import Batch, collate
 from .batching import MOST, MOST_SEED, Budget, fill
+from .checks import MAX_DROPPED, Dropped, Unknown, refuse_framing
 from .example import Example, Inputs, OneKind, Pipeline, Step
 from .sizes import size
 
@@ -26,23 +27,35 @@ def examples(
     inputs: Inputs | None = None,
     seed: int = 0,
     epoch: int = 0,
+    max_dropped: float = MAX_DROPPED,
     **options: Any,
 ) -> Iterator[Example]:
     """Each sample, read and taken through `steps`. Options are those of `shardtool.open`."""
     whole_number("the seed", seed, 0, MOST_SEED)
     whole_number("the epoch", epoch, 0, MOST)
+    refuse_framing(options)
+    if options.get("shuffle"):
+        options["seed"] = seed
+    steps = list(steps)
     dataset, pipeline, kinds = opened(source, options), Pipeline(steps, inputs), OneKind()
-    for sample in dataset.samples():
+    unknown, dropped, kept = Unknown(steps), Dropped(dataset, max_dropped), 0
+    for sample in one_split(dataset, dataset.samples()):
         try:
             if (outline := pipeline.outline(sample)) is None:
-                dataset.notes.add(Note("sample(s) dropped by a step", sample.key))
+                dropped.add(sample.key)
                 continue
             example = pipeline.run(sample, seed, epoch)
         except DataError as error:
             dataset.reject(sample.locate(error))
         else:
             kinds.check(sample.key, (outline.rate, outline.width))
+            if unknown.vocabulary is not None:
+                unknown.add(unknown.vocabulary.missing(outline.text or ""))
+                unknown.check(is_complete=False)
+            kept += 1
             yield example
+    unknown.check()
+    dropped.check(kept)
 
 
 def shuffled(items: Iterable[T], buffer: int = 10_000, *, seed: int = 0) -> Iterator[T]:

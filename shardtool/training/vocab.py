@@ -5,12 +5,14 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Self
+from itertools import pairwise
+from typing import NamedTuple, Self
 
 from .. import limits, storage
 from ..analysis.splits import map_as_one
 from ..dataset import Dataset
 from ..errors import DataError, UsageError
+from ..folding import fold
 from ..notes import Note
 from ..sample import Sample
 from ..text import read_lines
@@ -23,6 +25,24 @@ _WORD_START = "\N{LOWER ONE EIGHTH BLOCK}"
 _DISAMBIGUATOR = re.compile(r"#\d+")
 """Kaldi and k2 end their tables with these, and no text holds them."""
 _LARGEST_ID = 2**31 - 1
+_PADDLE_END = "<eos>"
+_MARKS = (BLANK, ENDS, _PADDLE_END)
+"""What a model uses to mark gaps and ends. No text may stand for them."""
+
+
+class _Convention(NamedTuple):
+    """How a toolkit's table spells a space, and its special symbols before and after the rest."""
+
+    space: str
+    first: tuple[str, ...]
+    last: tuple[str, ...]
+
+
+_CONVENTIONS = {
+    None: _Convention(SPACE, (BLANK, UNKNOWN), (ENDS,)),
+    "wenet": _Convention(_WORD_START, (BLANK, UNKNOWN, ENDS), ()),
+    "paddle": _Convention(SPACE, (BLANK, UNKNOWN), (_PADDLE_END,)),
+}
 
 
 class Vocabulary:
@@ -37,8 +57,13 @@ class Vocabulary:
             raise UsageError(f"a symbol table needs symbols, with ids from 0 to {_LARGEST_ID}")
         self.words = _holds_words(self.ids) if words is None else words
         self._symbols = {number: symbol for symbol, number in self.ids.items()}
-        # No text may stand for what a model uses to mark gaps and ends.
-        self._spoken = {s: n for s, n in self.ids.items() if s not in (BLANK, ENDS)}
+        for symbol, number in self.ids.items():
+            if (other := self._symbols[number]) != symbol:
+                raise UsageError(
+                    f"the symbols {symbol!r} and {other!r} both have the id {number}",
+                    remedy="give each its own; to merge symbols, give Tokenize a function",
+                )
+        self._spoken = {s: n for s, n in self.ids.items() if s not in _MARKS}
         self._unknown = _id_of(self.ids, UNKNOWN, "[unk]")
         # The bar parts words in wav2vec 2.0's tables, which have no <blank>; in ours it is a bar.
         bar = [] if BLANK in self.ids else ["|"]
@@ -72,23 +97,50 @@ class Vocabulary:
             ids[symbol] = int(rest[0]) if rest else len(ids)
         if not ids:
             raise DataError("the symbol table is empty", path=path)
-        return cls(ids, words=words)
+        if _are_counts(list(ids.values())):
+            raise DataError(
+                "the numbers look like counts, as in fairseq's dictionaries, and not like ids",
+                path=path,
+                remedy="give Tokenize a dict from each symbol to the id that your model has for it",
+            )
+        try:
+            return cls(ids, words=words)
+        except UsageError as error:
+            raise error.at(path=path) from None
 
     @classmethod
-    def of(cls, dataset: Dataset, *, words: bool = False, min_count: int = 1) -> Self:
-        """The symbols of a dataset's transcripts in code point order, amid the special ones."""
+    def of(
+        cls,
+        dataset: Dataset,
+        *,
+        words: bool = False,
+        min_count: int = 1,
+        toolkit: str | None = None,
+    ) -> Self:
+        """The symbols of a dataset's transcripts in code point order, amid the special ones.
+
+        With a `toolkit`, "wenet" or "paddle", they are the symbols that its tokenizer looks up.
+        """
+        if toolkit not in _CONVENTIONS:
+            raise UsageError(f"unknown toolkit {toolkit!r}", remedy="use wenet or paddle")
+        space, first, last = _CONVENTIONS[toolkit]
         counts = Counter[str]()
         for key, text in map_as_one(dataset, _transcript, content=False):
             if text is None:
                 dataset.notes.add(Note("sample(s) without a transcript", key))
-            else:
+            elif toolkit is None:
                 counts.update(text.split() if words else _characters(text))
+            else:  # These keep no tag whole, and know no white space but the space.
+                counts.update(text.split() if words else " ".join(text.split()))
+                if re.search(r"[^\S ]|  " if words else r"[^\S ]", text):
+                    what = f"transcript(s) with white space that {toolkit} may read as {UNKNOWN}"
+                    dataset.notes.add(Note(what, key, matters=True))
         if not counts:
             raise DataError("no sample has a transcript", path=", ".join(dataset.sources))
         if " " in counts:
-            counts[SPACE] += counts.pop(" ")
+            counts[space] += counts.pop(" ")
         found = {symbol for symbol, count in counts.items() if count >= min_count}
-        symbols = [BLANK, UNKNOWN, *sorted(found - {BLANK, UNKNOWN, ENDS}), ENDS]
+        symbols = [*first, *sorted(found - {UNKNOWN, *_MARKS}), *last]
         return cls({symbol: number for number, symbol in enumerate(symbols)}, words=words)
 
     def __len__(self) -> int:
@@ -108,6 +160,16 @@ class Vocabulary:
                     f"the symbol table has neither {error} nor {UNKNOWN}", remedy="add one of them"
                 ) from None
             return [spoken.get(token, self._unknown) for token in tokens]
+
+    def missing(self, text: str) -> tuple[int, list[str]]:
+        """How many symbols the text has, and those of them that the table lacks."""
+        spoken = self._spoken
+        tokens = text.split() if self.words else _characters(text, spoken)
+        if not (lacking := set(tokens).difference(spoken)):
+            return len(tokens), []
+        if " " in lacking and not _parts_words(text, spoken):
+            lacking.remove(" ")
+        return len(tokens), [token for token in tokens if token in lacking]
 
     def text(self, labels: Iterable[int]) -> str:
         """The reverse of calling it. Padding is left out."""
@@ -130,6 +192,21 @@ def _characters(text: str, known: Mapping[str, int] | None = None) -> Sequence[s
     for place, part in enumerate(_TAG.split(text)):
         tokens += [part] if place % 2 and (known is None or part in known) else part
     return tokens
+
+
+def _parts_words(text: str, symbols: Mapping[str, int]) -> bool:
+    """Whether its spaces tell something, unlike those between single symbols or in Chinese."""
+    words = (word for word in text.split() if len(word) > 1 and word not in symbols)
+    # Folding removes the spaces beside scripts that are written without any.
+    return " " in fold(" ".join("".join(filter(str.isalnum, word)) for word in words))
+
+
+def _are_counts(numbers: list[int]) -> bool:
+    """Counts are listed commonest first, or lie far apart. Ids leave few numbers unused."""
+    if sorted(numbers) == list(range(len(numbers))):
+        return False
+    never_rise = len(numbers) > 1 and all(a >= b for a, b in pairwise(numbers))
+    return never_rise or max(numbers) > 2 * len(numbers) + 10
 
 
 def _id_of(ids: Mapping[str, int], *names: str) -> int | None:

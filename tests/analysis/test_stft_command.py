@@ -143,3 +143,9 @@ def test_the_plots_scale_is_legible():
     check("--signal", "noise", "--plot", "errors.svg")
     drawn = Path("errors.svg").read_text()
     assert "1e\N{MINUS SIGN}07" in drawn and "mathdefault" not in drawn
+
+
+@pytest.mark.parametrize("option", [["--where", "duration<1"], ["--limit", 1], ["--jobs", 2]])
+def test_options_for_data_are_refused_with_a_signal(option):
+    refusal = run("stft", "check", "--signal", "noise", *option, status=2).stderr
+    assert f"{option[0]} is for reading data" in refusal

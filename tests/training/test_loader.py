@@ -67,8 +67,8 @@ def test_waveforms_are_soundfiles_however_they_are_stored(stored, small):
 
 @pytest.mark.parametrize("order", ["bucketed", "sorted", "shuffled", "name"])
 def test_it_follows_the_commands_plan(packed, order):
-    options = "--max-frames", 1100, "--ranks", 2, "--epochs", 2, "--seed", 5, "--order", order
-    lines = json_lines(run("batches", packed, *options).stdout)
+    options = "--max-frames", 1100, "--ranks", 2, "--epochs", 2, "--order", order
+    lines = json_lines(run("batches", packed, *options, *["--seed", 5] * (order != "name")).stdout)
     for rank in range(2):
         loader = Loader(packed, max_frames=1100, rank=rank, ranks=2, epochs=2, seed=5, order=order)
         assert [b.keys for b in loader] == [line["keys"] for line in lines if line["rank"] == rank]
@@ -174,7 +174,9 @@ def test_a_step_on_the_text_is_its_own_outline(small):
         return example
 
     rename.outline = rename
-    (batch,) = Loader(small, [rename, Tokenize({"a": 1}), Keep(max_tokens=2)], batch_size=99)
+    (batch,) = Loader(
+        small, [rename, Tokenize({"a": 1}), Keep(max_tokens=2)], batch_size=99, max_dropped=1
+    )
     assert sorted(batch.label_lengths) == [0, 1, 2]
 
 

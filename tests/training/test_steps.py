@@ -130,7 +130,7 @@ def test_keeping_counts_frames_where_it_stands(limits, kept):
     for key, frames, text in ("a", 10, "abcdefg"), ("b", 20, "ab"), ("c", 40, ""):
         write_files("in", {f"{key}.wav": audio(240 + 160 * frames), f"{key}.txt": text})
     steps = [Tokenize(str.encode), Fbank(), Stack(2), Keep(**limits)]
-    assert everything("in", steps).keys == list(kept)
+    assert everything("in", steps, max_dropped=1).keys == list(kept)
 
 
 @pytest.mark.parametrize(

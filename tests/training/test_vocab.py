@@ -103,3 +103,57 @@ def test_other_toolkits_tables_of_characters(symbols, labels, back):
     vocabulary = Vocabulary({symbol: number for number, symbol in enumerate(symbols)})
     assert vocabulary("ab c") == labels
     assert vocabulary.text(labels) == back
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "| 94802\nE 51860\nT 38431\n",
+        "E 3\nT 2\nA 1\n",
+        "E 1\nT 1\nA 1\n",
+        "A 310\nE 518\nT 384\n",
+        "E 9\nT 7\nmadeupword0000 0\n",
+    ],
+)
+def test_counts_are_never_read_as_ids(text):
+    Path("dict.ltr.txt").write_text(text)
+    with pytest.raises(DataError, match=r"dict\.ltr\.txt: .*counts"):
+        Vocabulary.read("dict.ltr.txt")
+
+
+@pytest.mark.parametrize("text", ["<unk> 1\na 2\nb 3\n", "b 2\na 1\n_ 0\n", "_ 0\nb 5\na 4\n"])
+def test_ids_may_start_late_run_backwards_or_leave_gaps(text):
+    Path("units.txt").write_text(text)
+    ids = dict(line.split() for line in text.splitlines())
+    assert Vocabulary.read("units.txt")("ab") == [int(ids["a"]), int(ids["b"])]
+
+
+def test_two_symbols_may_not_share_an_id():
+    Path("units.txt").write_text("<blank> 0\na 1\nb 2\nc 2\n")
+    with pytest.raises(UsageError, match=r"units\.txt: .*'b' and 'c' both have the id 2"):
+        Vocabulary.read("units.txt")
+
+
+@pytest.mark.parametrize(
+    ("toolkit", "space", "marks"),
+    [
+        ("wenet", "\N{LOWER ONE EIGHTH BLOCK}", {0: "<blank>", 1: "<unk>", 2: "<sos/eos>"}),
+        ("paddle", "<space>", {0: "<blank>", 1: "<unk>", -1: "<eos>"}),
+    ],
+)
+def test_a_toolkit_finds_every_symbol_in_its_table(toolkit, space, marks):
+    """Both look up one character at a time, with their own symbol for a space."""
+    text = "a [noise] 好"
+    write_files("in", {"a.wav": audio(), "a.txt": text})
+    run("vocab", "in", "--for", toolkit, "-o", "units.txt")
+    lines = [line.split(" ") for line in Path("units.txt").read_text("utf-8").splitlines()]
+    symbols = [symbol for symbol, _ in lines]
+    assert [int(number) for _, number in lines] == list(range(len(lines)))
+    assert {place: symbols[place] for place in marks} == marks
+    tokens = [space if character == " " else character for character in text]
+    assert set(symbols) == {*tokens, *marks.values()}
+    assert Vocabulary.read("units.txt")(text) == [symbols.index(token) for token in tokens]
+
+
+def test_white_space_that_a_toolkit_cannot_spell_is_told(corpus):
+    assert "2 transcripts with white space" in run("vocab", corpus, "--for", "wenet", "-q").stderr
