@@ -44,8 +44,12 @@ def command(
 
     from shardtool.notes import counted
     from shardtool.verify.finding import WARNINGS_OF_A_KIND
-    from shardtool.verify.verification import Verification
+    from shardtool.verify.verification import QUICK_BLIND_SPOTS, Verification
 
+    if given["skip_bad"]:
+        raise click.UsageError(
+            "--skip-bad has no effect: verify always goes on past damage, and fails at the end"
+        )
     dataset = options.open_dataset(**given)
     checks = Verification(
         dataset, quick=quick, strict=strict, reader=reader, trust_pickles=trust_pickles
@@ -62,8 +66,10 @@ def command(
     for kind, count in warned.items():
         if count > WARNINGS_OF_A_KIND and not as_json:
             output.tell(f"warning: {kind}: {count - WARNINGS_OF_A_KIND:,} more; --json lists all")
+    for note in (*checks.blind_spots, *checks.remarks):
+        if not (quiet and note == QUICK_BLIND_SPOTS):  # That one was asked for.
+            output.tell(f"note: {note}")
     if not quiet:
-        output.report([], checks.blind_spots)
         found = [counted(checks.counts[kind], f"{kind}(s)") for kind in ("error", "warning")]
         verdict = "ok" if checks.ok else "FAILED"
         output.tell(f"{verdict}: {counted(checks.samples, 'sample(s)')}, {', '.join(found)}")

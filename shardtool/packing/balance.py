@@ -1,6 +1,7 @@
 """Exactly so many shards, even in count and in duration, for trainers that deal them to ranks."""
 
 from bisect import bisect_left
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 
 from ..errors import DataError
@@ -12,6 +13,7 @@ from .plan import Draft
 from .shard import Task
 
 _EVEN_ENOUGH = 0.001
+_USUAL_RANKS = 8
 
 
 def by_number(
@@ -20,7 +22,7 @@ def by_number(
     count: int | None,
     max_count: int,
 ) -> Iterator[Task]:
-    """`count` shards, or as few as `max_count` allows. Each keeps its samples in their order."""
+    """`count` shards, or as many as suit NeMo and `max_count`. Each keeps its samples' order."""
     rows = RowStore()
     lengths: list[float] = []
     splits: dict[str | None, list[int]] = {}
@@ -28,18 +30,37 @@ def by_number(
         splits.setdefault(sample.split, []).append(len(rows))
         lengths.append(seconds(sample))
         rows.append(shelved(sample))
-    count = count or -(-len(rows) // max_count)
+    is_for_nemo, count = count is None, count or _for_ranks(len(rows), max_count)
     if rows and not len(splits) <= count <= len(rows):
         cause = f"{len(rows)} samples in {counted(len(splits), 'split(s)')} cannot fill "
         cause += f"exactly {counted(count, 'shard(s)')}"
         raise DataError(cause, remedy="change --shards")
     shares = _apportion(count, [len(places) for places in splits.values()]) if rows else []
     for (split, places), share in zip(splits.items(), shares, strict=True):
-        for hand in deal(places, lengths, share):
+        hands = deal(places, lengths, share)
+        for hand in _spread(hands) if is_for_nemo else hands:
             current = draft(split)
             for place in sorted(hand):
                 current.add(load(rows[place]))
             yield current.close()
+
+
+def _for_ranks(samples: int, max_count: int) -> int:
+    """A power of two if the samples allow, as NeMo never reads `shards % ranks` of the shards."""
+    needed = -(-samples // max_count)
+    count = 1 << (max(needed, _USUAL_RANKS) - 1).bit_length()
+    while count > samples:
+        count //= 2
+    return max(count, needed)
+
+
+def _spread(hands: list[list[int]]) -> list[list[int]]:
+    """With the fuller ones evenly apart, as NeMo gives each rank a run of neighbouring shards."""
+    count, fuller = len(hands), sum(map(len, hands)) % len(hands)
+    by_size = deque(sorted(hands, key=len))
+    return [
+        by_size.pop() if n * fuller % count < fuller else by_size.popleft() for n in range(count)
+    ]
 
 
 def _apportion(count: int, sizes: list[int]) -> list[int]:

@@ -8,6 +8,8 @@ import msgspec
 
 from .. import gz
 from ..field import Field
+from ..manifest.language import language_in
+from ..manifest.speaker import speaker_in
 from ..notes import Note
 from ..sample import Sample
 from ..shards.index import FOLDER, SHAR_FOLDER, ShardEntry
@@ -16,7 +18,11 @@ Rows = Callable[[ShardEntry], list[Sample]]
 SideFiles = Iterator[tuple[str, Iterator[bytes] | list[bytes]]]
 """Each file's path below the set's folder, and its bytes in pieces."""
 
-WENET_AUDIO = ("flac", "mp3", "m4a", "ogg", "opus", "wav", "wma")
+_NEMO_RESERVED = (
+    *("audio_filepath", "audio_filename", "duration", "offset", "shard_id", "channel_selector"),
+    *("text", "text_filepath", "_skipme"),
+)
+"""Keys by which NeMo would find, cut or skip a sample. As metadata they get a prefix."""
 
 _encode = msgspec.json.encode
 _encode_lines = msgspec.json.Encoder().encode_lines
@@ -53,7 +59,8 @@ class Layout:
         for name in [name for name in sample.fields if name not in basics]:
             if name in roles.audio or not self.holds(name.removesuffix(".gz")):
                 sample.drop([name])
-                note(Note(f"{name} field(s) left out, as the layout cannot hold them", sample.key))
+                what = f"{name} field(s) left out, as the layout cannot hold them"
+                note(Note(what, sample.key, matters=True))
         return sample
 
     def finish(self, sample: Sample) -> None:
@@ -65,6 +72,7 @@ class Layout:
 
 class _Trainers(Layout):
     audio_formats: tuple[str, ...] = ("flac", "mp3", "ogg", "opus", "wav")
+    """What they all know by name and soundfile decodes."""
     required: tuple[str, ...] = ("audio",)
     refused: tuple[str, ...] = ("append", "gzip_fields", "gzip", "name", "fbank")
     is_trainers = True
@@ -81,7 +89,6 @@ class _Trainers(Layout):
 class _Wenet(_Trainers):
     """WeNet and PaddleSpeech, which split a member's name at its last dot."""
 
-    audio_formats = WENET_AUDIO
     required = ("audio", "txt")
     refused = ("append", "gzip_fields")
     lists_text = False
@@ -94,6 +101,7 @@ class _Wenet(_Trainers):
 
 
 class _Nemo(_Trainers):
+    refused = (*_Trainers.refused, "max_size")  # Its ranks need equal numbers of samples.
     is_even = True
 
     def shard_name(self, prefix: str, number: int) -> str:
@@ -122,10 +130,20 @@ class _Nemo(_Trainers):
 
 def _nemo_line(sample: Sample, shard: int) -> dict[str, Any]:
     line = {"audio_filepath": f"{sample.key}.{sample.audio_field}", "duration": sample.duration}
-    text = {} if sample.text is None else {"text": sample.text}
-    reserved = ("audio_filepath", "duration", "offset", "text", "shard_id")
-    meta = {f"meta_{k}" if k in reserved else k: v for k, v in (sample.meta or {}).items()}
-    return {**line, **text, **meta, "shard_id": shard}
+    meta = sample.meta or {}
+    named = {"text": sample.text, "speaker": speaker_in(meta), "lang": language_in(meta)}
+    line |= {name: value for name, value in named.items() if value is not None}
+    for name, value in meta.items():
+        if name.lower() in _NEMO_RESERVED and not (name == "_skipme" and says_skip(value)):
+            while (name := f"meta_{name}") in meta:
+                continue
+        line.setdefault(name, value)
+    return line | {"shard_id": shard}
+
+
+def says_skip(value: object) -> bool:
+    """Whether a `_skipme` is meant as true. NeMo takes even "0" and "false" for that."""
+    return bool(value) and str(value).strip().lower() not in ("", "0", "0.0", "false")
 
 
 class _Shar(_Trainers):

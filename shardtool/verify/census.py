@@ -43,6 +43,10 @@ class Census:
         for key in keys:
             yield Finding(severity=severity, cause=cause, shard=self._places[key], key=key)
 
+    def with_channels(self) -> str | None:
+        """The key of a sample whose audio has several channels."""
+        return next((key for (_, channels), key in self._examples.items() if channels > 1), None)
+
     def findings(self) -> Iterator[Finding]:
         yield from self._uneven_fields()
         yield from self._gaps()

@@ -1,5 +1,6 @@
 """The rules of particular readers: what they fail on, or silently lose or change."""
 
+import io
 import os
 import re
 from collections.abc import Callable, Iterator
@@ -7,8 +8,9 @@ from typing import Any
 
 from .. import storage
 from ..errors import DataError
-from ..packing.layouts import WENET_AUDIO
+from ..packing.layouts import says_skip
 from ..roles import roles_of
+from ..sample import Sample
 from ..shards import index
 from ..shards.scan import file_members, split_name
 from ..tar import header
@@ -16,7 +18,16 @@ from ..tar.reader import FILE, HARD_LINK, OTHER
 from ..text import parse_json, read_lines
 from .census import Census
 from .content import Examined
-from .finding import Finding
+from .finding import Finding, Severity
+
+WENET_AUDIO = ("flac", "mp3", "m4a", "ogg", "opus", "wav", "wma")
+
+_NEMO_AUDIO = (
+    *("wav", "mp3", "flac", "opus", "ogg", "aiff", "au", "avr", "caf", "ircam", "mpc2k", "nist"),
+    *("paf", "pvf", "rf64", "sds", "svx", "voc", "w64", "wavex", "wve", "xi"),
+)
+"""Opus, and the names that soundfile has for its formats."""
+_Verdict = tuple[Severity, str] | None
 
 _HF_SCHEMA_SAMPLES = 5
 _HF_UNDECODED = ("m4a", "wma", "sph")
@@ -32,6 +43,10 @@ class Reader:
     needs_meta = False
     needs_names = False
     """Whether `of_folder` is given the names of each shard's members."""
+    without_soundfile: _Verdict = None
+    """What becomes of audio that soundfile cannot open, whatever its name says."""
+    with_channels: str | None = None
+    """What it does by default with several channels, unless that is harmless."""
 
     def of_shard(self, path: str, compression: str | None) -> str | None:
         return None
@@ -49,6 +64,20 @@ class Reader:
     def of_folder(self, folder: str, shards: dict[str, list[str]]) -> Iterator[str]:
         """`shards` has the names of each shard's regular members."""
         return iter(())
+
+    def remarks(self, folder: str) -> Iterator[str]:
+        """What is no fault, and yet limits how the folder can be used."""
+        return iter(())
+
+    def check_audio(self, sample: Sample) -> Finding | None:
+        """For a sample that we can decode. This runs on every core."""
+        if self.without_soundfile is None or (name := sample.audio_field) is None:
+            return None
+        if _soundfile_opens(sample.read(name)):
+            return None
+        severity, cause = self.without_soundfile
+        error = DataError(cause, remedy="`pack --audio flac` converts it")
+        return Finding.of(sample.locate(error, name), severity)
 
     def check_shard(self, path: str) -> tuple[list[Finding], list[str]]:
         """What is wrong with a tar and its members, and the names of those."""
@@ -79,6 +108,22 @@ class Reader:
         for fields, keys in census.by_fields.items():
             if cause := self.of_fields(fields, first):
                 yield from census.about(keys, "error", cause)
+        if self.with_channels and (key := census.with_channels()):
+            remedy = "pack with --mono or --channel N"
+            yield Finding(severity="warning", cause=self.with_channels, key=key, remedy=remedy)
+
+
+def _soundfile_opens(data: bytes) -> bool:
+    import soundfile
+
+    from ..audio.quiet import quiet
+
+    try:
+        with quiet:
+            soundfile.SoundFile(io.BytesIO(data)).close()
+    except soundfile.SoundFileError:
+        return False
+    return True
 
 
 class Webdataset(Reader):
@@ -107,6 +152,13 @@ class Wids(Webdataset):
 class Wenet(Reader):
     title = "WeNet"
     reads_concatenated_gzip = True
+    without_soundfile: _Verdict = (
+        "warning",
+        "WeNet decodes this audio only where torchaudio finds FFmpeg",
+    )
+    with_channels: str | None = (
+        "WeNet trains on the first channel alone, and some audio has several"
+    )
 
     def of_member(self, kind: str, name: str, name_field: Callable[[], bytes | None]) -> str | None:
         _, dot, extension = name.rpartition("/")[2].partition(".")
@@ -134,6 +186,8 @@ class Wenet(Reader):
 
 class Paddle(Wenet):
     title = "PaddleSpeech"
+    without_soundfile = "error", "PaddleSpeech decodes with soundfile, which cannot read this audio"
+    with_channels = None
 
     def of_fields(self, fields: tuple[str, ...], first: tuple[str, ...]) -> str | None:
         if "m4a" in fields or "wma" in fields:
@@ -199,26 +253,35 @@ def _types(value: Any, place: str) -> Iterator[tuple[str, str]]:
 class Nemo(Reader):
     title = "NeMo"
     needs_names = True
+    without_soundfile = "error", "NeMo's Lhotse loader skips audio that soundfile cannot read"
+    with_channels = (
+        "NeMo needs a channel_selector in its configuration, as some audio has several channels"
+    )
 
     def of_shard(self, path: str, compression: str | None) -> str | None:
         is_named = re.fullmatch(r"audio.*_\d+.*\.tar", os.path.basename(path))
         return None if is_named else "NeMo's Lhotse loader needs shards named like audio_0.tar"
 
     def of_member(self, kind: str, name: str, name_field: Callable[[], bytes | None]) -> str | None:
-        if not roles_of((split_name(name)[1],)).audio:
+        extension = split_name(name)[1]
+        if not roles_of((extension,)).audio:
             return "NeMo's Lhotse loader fails on any member that is not listed audio"
+        if extension not in _NEMO_AUDIO:
+            return f"NeMo's tarred loader does not take {extension} for audio"
         if "/" in name or "-sub" in name:
             return "NeMo cannot find a member whose name holds / or -sub"
         return super().of_member(kind, name, name_field)
 
     def of_folder(self, folder: str, shards: dict[str, list[str]]) -> Iterator[str]:
         path = os.path.join(folder, "tarred_audio_manifest.json")
+        listed = set()
         try:
             with storage.open_file(path) as file:
-                lines = (parse_json(line) for _, line in read_lines(file.read, path))
-                listed = {
-                    re.sub(r"-sub\d+(?=\.\w+$)", "", line["audio_filepath"]) for line in lines
-                }
+                for line in (parse_json(line) for _, line in read_lines(file.read, path)):
+                    name = line["audio_filepath"]
+                    listed.add(re.sub(r"-sub\d+(?=\.\w+$)", "", name))
+                    if (mark := line.get("_skipme")) and not says_skip(mark):
+                        yield f"NeMo skips {name}, as it takes the _skipme {mark!r} for true"
         except (OSError, DataError, KeyError, TypeError):
             yield "NeMo needs a sound manifest, and tarred_audio_manifest.json is none"
             return
@@ -230,6 +293,15 @@ class Nemo(Reader):
         counts = sorted(map(len, shards.values()))
         if counts[-1] - counts[0] > 1:
             yield f"shards of {counts[0]} to {counts[-1]} samples can hang distributed training"
+
+    def remarks(self, folder: str) -> Iterator[str]:
+        count = len(index.tar_names(folder))
+        smaller = [str(n) for n in range(1, count) if not count % n]
+        served = f"{', '.join(smaller)} or {count} ranks" if smaller else "1 rank"
+        yield (
+            f"{folder} serves {served}; with any other number NeMo's tarred loader leaves shards "
+            "unread, so pack with --shards for that number"
+        )
 
 
 READERS: dict[str, type[Reader]] = {

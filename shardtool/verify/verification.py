@@ -3,15 +3,17 @@
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from .. import storage, workers
 from ..dataset import Dataset, Source, opened
 from ..errors import DataError, UsageError
+from ..sample import Sample
 from ..shards.scan import CONCATENATED
 from ..sources.shards import UNLISTED
 from .census import Census
-from .content import Examiner
+from .content import Examined, Examiner
 from .finding import Finding
 
 if TYPE_CHECKING:
@@ -40,11 +42,15 @@ class Verification:
         trust_pickles: bool = False,
         **options: Any,
     ) -> None:
+        if quick and trust_pickles:
+            raise UsageError("--trust-pickles has no effect with --quick, which decodes nothing")
         self.dataset = opened(source, options)
         self.samples = 0
         self.counts = Counter[str]()
         """Of findings, by severity."""
         self.blind_spots = [QUICK_BLIND_SPOTS] if quick else []
+        self.remarks: list[str] = []
+        """What is no fault, and yet limits how the reader can use the shards."""
         self._strict = strict
         self._is_done = False
         self._reader = None if reader is None else _reader_named(reader)
@@ -65,6 +71,7 @@ class Verification:
 
     def __iter__(self) -> Iterator[Finding]:
         self.counts.clear()
+        self.remarks.clear()
         skip_bad, self.dataset.skip_bad = self.dataset.skip_bad, True
         try:
             for finding in self._findings():
@@ -77,8 +84,9 @@ class Verification:
     def _findings(self) -> Iterator[Finding]:
         census, dataset, reader = Census(), self.dataset, self._reader
         content, is_unhashed = not self._examiner.quick, False
+        examine = partial(_examine, self._examiner, reader if content else None)
         try:
-            for sample in dataset.map(self._examiner, content=content, probed=False, rescan=True):
+            for sample in dataset.map(examine, content=content, probed=False, rescan=True):
                 if dataset.problems:
                     yield from self._problems()
                 if sample.findings:
@@ -130,6 +138,14 @@ class Verification:
         for folder, shards in folders.items():
             for cause in reader.of_folder(folder, shards):
                 yield Finding(severity="error", cause=cause, shard=folder)
+            self.remarks += reader.remarks(folder)
+
+
+def _examine(examiner: Examiner, reader: "Reader | None", sample: Sample) -> Examined:
+    examined = examiner(sample)
+    if reader is not None and examined.sound and (finding := reader.check_audio(sample)):
+        examined.findings = [*(examined.findings or ()), finding]
+    return examined
 
 
 def _seconds(path: str) -> float:

@@ -1,5 +1,7 @@
 """What trainers' own readers need."""
 
+import gzip
+import io
 import json
 import shutil
 import tarfile
@@ -10,6 +12,7 @@ import pytest
 import soundfile
 
 import shardtool
+from tests.audio.clips import by_ffmpeg
 from tests.helpers import audio, clips, json_lines, members, rows, run, snapshot, write_files
 
 
@@ -118,3 +121,87 @@ def test_hugging_face_loads_every_sample(pairs, monkeypatch):
     }
     gains = {"utt12": 1.5}
     assert found == {p.stem: (p.read_bytes(), gains.get(p.stem, 1)) for p in pairs.glob("*.wav")}
+
+
+def nemo_lines(folder="set"):
+    return json_lines(Path(folder, "tarred_audio_manifest.json").read_text())
+
+
+def with_meta(*metas):
+    files = clips(len(metas))
+    return write_files("in", files | {f"u{n:03d}.json": json.dumps(m) for n, m in enumerate(metas)})
+
+
+@pytest.mark.parametrize(
+    ("name", "format", "codec"),
+    [
+        ("m4a", "ipod", "aac"),
+        ("wma", "asf", "wmav2"),
+        ("wav", "ipod", "aac"),
+        ("ogg", "ogg", "flac"),
+    ],
+)
+@pytest.mark.parametrize(("layout", "reader"), [("wenet", "paddle"), ("nemo", "nemo")])
+def test_soundfile_reads_whatever_a_trainer_is_given(layout, reader, name, format, codec):
+    data = by_ffmpeg(format, codec, sample_format="s16" if codec == "flac" else "fltp")
+    write_files("in", {f"a.{name}": data, "a.txt": "a"})
+    run("pack", "in", "-o", "set", "--layout", layout)
+    (stored,) = (data for name, data in members("set").items() if name != "a.txt")
+    assert len(soundfile.read(io.BytesIO(stored))[0]) == rows("in")[0]["num_samples"]
+    run("verify", "set", "--for", reader, "--strict")
+
+
+@pytest.mark.parametrize(
+    ("samples", "options", "shards"),
+    [(41, ["--max-count", 3], 16), (41, [], 8), (7, [], 4), (7, ["--max-count", 1], 7)],
+)
+def test_nemos_ranks_share_all_samples_evenly(samples, options, shards):
+    run("pack", write_files("in", clips(samples)), "-o", "set", "--layout", "nemo", *options)
+    counts = np.bincount([line["shard_id"] for line in nemo_lines()])
+    assert (len(counts), counts.sum()) == (shards, samples)
+
+
+def test_each_of_nemos_ranks_gets_as_many_samples_within_one():
+    run("pack", write_files("in", clips(40)), "-o", "set", "--layout", "nemo", "--max-count", 3)
+    counts = np.bincount([line["shard_id"] for line in nemo_lines()])
+    for ranks in 2, 4, 8:  # Each takes a run of `shards // ranks` shards.
+        shares = counts[: len(counts) // ranks * ranks].reshape(ranks, -1).sum(axis=1)
+        assert shares.sum() == 40 and np.ptp(shares) <= 1
+
+
+def test_nemo_shards_cannot_be_cut_by_size(pairs):
+    refusal = run("pack", pairs, "-o", "set", "--layout", "nemo", "--max-size", "1MB", status=2)
+    assert "--max-size does not go with" in refusal.stderr
+
+
+@pytest.mark.parametrize("name", ["language", "locale", "lang"])
+def test_nemo_finds_the_language_and_speaker_under_its_own_names(name):
+    run("pack", with_meta({name: "de", "client_id": "anna"}), "-o", "set", "--layout", "nemo")
+    (line,) = nemo_lines()
+    assert (line["lang"], line["speaker"], line[name]) == ("de", "anna", "de")
+
+
+def test_lhotse_finds_nemos_language_and_speaker():
+    line = {"audio_filepath": "a.wav", "duration": 0.1, "text": "a", "lang": "de", "speaker": 7}
+    write_files("in", {"a.wav": audio(), "manifest.json": json.dumps(line)})
+    run("pack", "in/manifest.json", "-o", "set", "--layout", "shar")
+    (cut,) = json_lines(gzip.decompress(Path("set/cuts.000000.jsonl.gz").read_bytes()).decode())
+    assert (cut["supervisions"][0]["language"], cut["supervisions"][0]["speaker"]) == ("de", "7")
+
+
+def test_metadata_does_not_make_nemo_skip_or_replace_a_sample():
+    meta = {"audio_filename": "b.wav", "channel_selector": 1, "offset": 3, "meta_offset": 4}
+    marks = ["0", 0, "false", None, "too noisy"]
+    source = with_meta(*(meta | {"_skipme": mark} for mark in marks))
+    run("pack", source, "-o", "set", "--layout", "nemo")
+    lines = nemo_lines()
+    assert [line["audio_filepath"] for line in lines if line.get("_skipme")] == ["u004.wav"]
+    for line in lines:
+        assert not line.keys() & {"audio_filename", "channel_selector", "offset"}
+        assert (line["meta_offset"], line["meta_meta_offset"]) == (4, 3)
+
+
+def test_fields_that_a_layout_leaves_out_are_told_even_quietly(pairs):
+    assert (
+        "12 npy fields left out" in run("pack", pairs, "-o", "set", "--layout", "shar", "-q").stderr
+    )

@@ -6,6 +6,7 @@ import tarfile
 
 import pytest
 
+from tests.audio.clips import by_ffmpeg
 from tests.helpers import audio, clips, run, tar, write_files
 
 FILES = clips(7)
@@ -65,3 +66,58 @@ def test_what_only_one_reader_chokes_on(reader, files, cause):
 @pytest.mark.parametrize("reader", ["webdataset", "wids", "hf", "wenet", "paddle"])
 def test_our_default_suits_the_common_readers(packed, reader):
     assert "0 errors" in run("verify", packed, "--for", reader, "--strict").stderr
+
+
+def nemo_set(members, **more):
+    """A shard for each member."""
+    files = {f"audio_{n}.tar": tar([member]) for n, member in enumerate(members.items())}
+    lines = (
+        json.dumps({"audio_filepath": name, "duration": 0.1, "text": "a", "shard_id": n, **more})
+        for n, name in enumerate(members)
+    )
+    return write_files("set", files | {"tarred_audio_manifest.json": "\n".join(lines)})
+
+
+def verified(*options, status=0):
+    return run("verify", "set", "--from", "shards", *options, status=status).stderr
+
+
+def test_audio_is_judged_by_its_content_and_the_readers_decoder():
+    data = by_ffmpeg("ogg", "flac")  # Which FFmpeg reads, and soundfile does not.
+    write_files("set", {"a.tar": tar({"a.ogg": data, "a.txt": b"a"})})
+    assert "decodes with soundfile" in verified("--for", "paddle", status=1)
+    assert "warning: " in (told := verified("--for", "wenet")) and "finds FFmpeg" in told
+
+
+def test_nemo_needs_audio_that_soundfile_reads_under_a_name_that_it_knows():
+    nemo_set({"a.ogg": by_ffmpeg("ogg", "flac"), "b.sph": audio(format="NIST")})
+    told = verified("--for", "nemo", status=1)
+    assert "key a, field ogg: NeMo's Lhotse loader skips" in told and "not take sph" in told
+
+
+def test_a_mark_that_nemo_misreads_is_found():
+    nemo_set({"a.wav": audio()}, _skipme="0")
+    assert "NeMo skips a.wav" in verified("--for", "nemo", status=1)
+
+
+@pytest.mark.parametrize(("shards", "ranks"), [(14, "1, 2, 7 or 14 ranks;"), (1, "1 rank;")])
+def test_the_numbers_of_ranks_that_nemo_can_use_are_told(shards, ranks):
+    nemo_set({f"u{number}.wav": audio() for number in range(shards)})
+    assert f"serves {ranks}" in verified("--for", "nemo", "-q")
+
+
+def test_a_reader_that_drops_channels_is_a_warning():
+    write_files("set", {"a.tar": tar({"a.txt": b"a", "a.wav": audio(channels=2)})})
+    assert "first channel alone" in verified("--for", "wenet", "--strict", status=1)
+    verified("--for", "paddle", "--strict")
+
+
+def test_what_could_not_be_checked_is_told_even_quietly(packed):
+    write_files("set", shard())
+    assert "without an index" in verified("-q")
+    assert run("verify", packed, "-q", "--quick").stderr == ""
+
+
+@pytest.mark.parametrize("options", [["--skip-bad"], ["--trust-pickles", "--quick"]])
+def test_options_without_effect_are_refused(packed, options):
+    assert f"{options[0]} has no effect" in run("verify", packed, *options, status=2).stderr
