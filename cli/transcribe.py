@@ -20,6 +20,7 @@ _SHOWN_CHARACTERS = 160
 @click.option("--server", metavar="URL", help="Ask a WeNet server, over -j connections.")
 @click.option("--nbest", type=click.IntRange(1, 10), default=1, help="List so many hypotheses.")
 @options.flag("--fill", help="Make the hypothesis the text of a sample that has none.")
+@options.flag("--allow-misfit", help="Go on even if the model fails on most samples.")
 @options.number("--rate", help="The server's sample rate.  [default: 16000]")
 @options.flag("--realtime", help="Send audio at the pace of speech, and measure latency.")
 @click.option(
@@ -33,6 +34,7 @@ def command(
     server: str | None,
     nbest: int,
     fill: bool,
+    allow_misfit: bool,
     rate: int | None,
     realtime: bool,
     timeout: float | None,
@@ -60,7 +62,9 @@ def command(
         recogniser = _recogniser(
             model, server, rate=rate, realtime=realtime or None, timeout=timeout, retries=retries
         )
-        for result in transcribe(dataset, recogniser, nbest=nbest, fill=fill):
+        for result in transcribe(
+            dataset, recogniser, nbest=nbest, fill=fill, allow_misfit=allow_misfit
+        ):
             totals.add(result)
             output.write_lines([result.row()], file)
             file.flush()

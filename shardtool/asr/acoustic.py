@@ -30,10 +30,24 @@ class Acoustic(Protocol):
 
 
 def recognise(
-    model: Acoustic, waveform: Floats, nbest: int, start: int = 0, stop: Event | None = None
+    model: Acoustic,
+    waveform: Floats,
+    nbest: int,
+    start: int = 0,
+    stop: Event | None = None,
+    peaks: list[float] | None = None,
 ) -> list[Hypothesis]:
-    """The best sentences for mono audio. Word times count from `start` frames before it."""
-    frames = chain.from_iterable(_windows(model, waveform, stop or Event()))
+    """The best sentences for mono audio. Word times count from `start` frames before it.
+
+    `peaks` gets the highest probability of each frame in which that is not the blank's.
+    """
+
+    def noted(window: Floats) -> Floats:
+        if peaks is not None:
+            peaks.extend(window.max(axis=1)[window.argmax(axis=1) != model.blank].tolist())
+        return window
+
+    frames = chain.from_iterable(map(noted, _windows(model, waveform, stop or Event())))
     frame_ms = 1000 * model.hop / model.sample_rate
     return best_sentences(frames, model.pieces, model.blank, nbest, frame_ms, start)
 

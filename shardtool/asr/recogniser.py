@@ -12,6 +12,8 @@ class Heard(NamedTuple):
     """Best first; at least one."""
     latency: float | None = None
     """Seconds from the end of the audio to the end of the results, if it was sent in real time."""
+    confidence: float | None = None
+    """The mean probability of the tokens that were heard. A server does not tell it."""
 
 
 class Recogniser(Protocol):
@@ -27,5 +29,7 @@ class InProcess:
         self._model = model
 
     def hear(self, waveform: Floats, nbest: int, stop: Event) -> Heard:
-        found = recognise(self._model, waveform, nbest, stop=stop)
-        return Heard([hypothesis.sentence for hypothesis in found])
+        peaks: list[float] = []
+        found = recognise(self._model, waveform, nbest, stop=stop, peaks=peaks)
+        confidence = sum(peaks) / len(peaks) if peaks else None
+        return Heard([hypothesis.sentence for hypothesis in found], confidence=confidence)

@@ -13,8 +13,10 @@ from ..audio.convert import finite
 from ..dataset import Dataset
 from ..dsp.framing import Floats
 from ..errors import DataError, ShardtoolError, UsageError
+from ..notes import Note
 from ..sample import Sample, to_row
 from ..workers import thread_map
+from .fit import Fit
 from .protocol import MAX_NBEST, RecognitionError
 from .recogniser import Recogniser
 from .score import Score, score
@@ -23,6 +25,9 @@ FAILURES_IN_A_ROW = 10
 """After so many the recogniser is taken to be down."""
 
 WORST_KEPT = 5
+
+_ADDED = ("hypothesis", "wer", "cer", "nbest", "latency", "error")
+"""What a run tells of a sample. Read again, rows have these as metadata."""
 
 
 class Transcription(NamedTuple):
@@ -35,6 +40,7 @@ class Transcription(NamedTuple):
     latency: float | None = None
     error: str | None = None
     filled: bool = False
+    confidence: float | None = None
 
     def row(self) -> bytes:
         """The sample's manifest row, with what applies of the rest."""
@@ -52,16 +58,23 @@ class Transcription(NamedTuple):
 
 
 def transcribe(
-    dataset: Dataset, recogniser: Recogniser, *, nbest: int = 1, fill: bool = False
+    dataset: Dataset,
+    recogniser: Recogniser,
+    *,
+    nbest: int = 1,
+    fill: bool = False,
+    allow_misfit: bool = False,
 ) -> Iterator[Transcription]:
     """A result for each sample, in order, with `dataset.jobs` of them under way at once.
 
-    `fill` makes the hypothesis the text of a sample that has none.
+    `fill` makes the hypothesis the text of a sample that has none. Unless `allow_misfit`, a model
+    that fails on most of the samples is an error.
     """
     if not 1 <= nbest <= MAX_NBEST:
         raise UsageError(f"--nbest must be from 1 to {MAX_NBEST}, not {nbest}")
-    clips = (_clip(sample, recogniser.sample_rate) for sample in dataset.samples())
-    given, failures, stop = 0, 0, Event()
+    samples = (_without_results(sample, dataset) for sample in dataset.samples())
+    clips = (_clip(sample, recogniser.sample_rate) for sample in samples)
+    given, failures, stop, fit = 0, 0, Event(), Fit()
     results = thread_map(partial(_hear, recogniser, nbest, fill, stop), clips, dataset.jobs)
     try:
         for result in results:
@@ -70,6 +83,8 @@ def transcribe(
             if isinstance(result, DataError):
                 dataset.reject(result)
                 continue
+            if not allow_misfit:
+                _judge(result, fit)
             yield result
             given += 1
             failures = 0 if result.error is None else failures + 1
@@ -80,6 +95,23 @@ def transcribe(
         stop.set()
     if not given:
         dataset.refuse_all_bad()
+    fit.finish()
+
+
+def _without_results(sample: Sample, dataset: Dataset) -> Sample:
+    """An earlier `cer` or `error` would pass for this run's wherever this run gives none."""
+    if (meta := sample.meta) and (stale := [name for name in _ADDED if name in meta]):
+        sample.set_meta({name: meta[name] for name in meta if name not in stale} or None)
+        what = f"sample(s) had {', '.join(stale)} replaced by this run's results"
+        dataset.notes.add(Note(what, sample.key, matters=True))
+    return sample
+
+
+def _judge(result: Transcription, fit: Fit) -> None:
+    if result.score is not None:
+        fit.add_scored(result.sample, result.score.characters.rate)
+    elif result.filled and result.confidence is not None:
+        fit.add_filled(result.sample, result.confidence)
 
 
 def _clip(sample: Sample, rate: int) -> tuple[Sample, Floats] | DataError:
@@ -109,14 +141,14 @@ def _hear(
         return clip
     sample, waveform = clip
     try:
-        sentences, latency = recogniser.hear(waveform, nbest, stop)
+        sentences, latency, confidence = recogniser.hear(waveform, nbest, stop)
     except RecognitionError as error:
         return Transcription(sample, error=str(error))
     best = sentences[0]
     result = Transcription(sample, best, nbest=sentences if nbest > 1 else None, latency=latency)
     if fill and best and not sample.text:
         sample.set_text(best)
-        return result._replace(filled=True)
+        return result._replace(filled=True, confidence=confidence)
     return result if sample.text is None else result._replace(score=score(sample.text, best))
 
 

@@ -370,3 +370,72 @@ def test_skipping_every_sample_is_a_failure():
     result = run("transcribe", "in", "--skip-bad", "-o", "heard.jsonl", status=1)
     assert "every one is bad" in result.stderr and "a.wav" in result.stderr
     assert not Path("heard.jsonl").exists()
+
+
+def record_many(prefix, count, text, spoken="abcd", meta=None):
+    for number in range(count):
+        record(f"{prefix}{number:02d}", speak(spoken), text)
+        if meta:
+            Path(f"{prefix}{number:02d}.json").write_text(json.dumps(meta))
+
+
+def test_a_model_for_another_language_stops_the_run(either):
+    record_many("de", 25, "grüß")
+    result = run("transcribe", ".", *either, status=1)
+    assert "does not fit the text" in result.stderr and "--allow-misfit" in result.stderr
+    assert len(json_lines(result.stdout)) < 20
+    assert len(transcribed(".", "--allow-misfit", *either)) == 25
+
+
+def test_a_short_run_is_judged_at_its_end():
+    record_many("de", 3, "grüß")
+    assert "3 of 3" in run("transcribe", ".", "-o", "heard.jsonl", status=1).stderr
+    assert not Path("heard.jsonl").exists()
+
+
+@pytest.mark.parametrize(
+    ("text", "meta", "named"), [("你好", None, "CJK script"), ("gut", {"lang": "de"}, "'de'")]
+)
+def test_each_language_of_a_corpus_is_judged_apart(text, meta, named):
+    record_many("a", 12, "abcd")
+    record_many("b", 4, text, meta=meta)
+    assert named in run("transcribe", ".", status=1).stderr
+
+
+def test_wrong_transcripts_among_right_ones_are_only_scored():
+    record("a", speak("abcd"), "你好")
+    assert transcribed(".")[0]["cer"] == 2
+    record_many("b", 20, "abcd")
+    record_many("c", 25, "wrong")
+    record_many("d", 3, "你好")
+    assert sum(row["cer"] > 0.2 for row in transcribed(".")) == 29
+
+
+def test_a_model_that_only_guesses_does_not_fill_in_text(monkeypatch):
+    class Unsure(Levels):
+        def probabilities(self, waveform):
+            found = super().probabilities(waveform)
+            return found * 0.7 + 0.3 / found.shape[1]
+
+    record_many("u", 4, None)
+    assert [row["text"] for row in transcribed(".", "--fill")] == ["abcd"] * 4
+    monkeypatch.setattr(pretrained, "Pretrained", lambda name: Unsure())
+    assert "does not fit the speech" in run("transcribe", ".", "--fill", status=1).stderr
+    assert len(transcribed(".", "--fill", "--allow-misfit")) == len(transcribed(".")) == 4
+
+
+def test_rows_that_are_heard_again_keep_no_earlier_result():
+    record("a", speak("said"), "said")
+    record("b", speak("said"), "said")
+    Path("b.json").write_text('{"speaker": "anna"}')
+    with scripted(answering()) as url:
+        failed = run("transcribe", ".", "--server", url, "--retries", 0, status=1).stdout
+        heard = run("transcribe", "-", stdin=failed).stdout
+        again = run("transcribe", "-", "--server", url, "--retries", 0, stdin=heard, status=1)
+    run("pack", "-", "-o", "set", "--where", "cer<0.2", stdin=heard)
+    scores = {"hypothesis": "said", "wer": 0, "cer": 0}
+    assert [row["meta"] for row in rows("set")] == [
+        scores | {"speaker": speaker} for speaker in (None, "anna")
+    ]
+    metas = [row["meta"] for row in rows("-", stdin=again.stdout)]
+    assert list(map(set, metas)) == [{"error"}, {"error", "speaker"}]
