@@ -36,8 +36,8 @@ def command(epochs: int, out: str | None, quiet: bool, **given: Any) -> None:
 
     \b
     Example:
-      shardtool batches shards/ --max-frames 12000
-      shardtool batches shards/ --batch-size 32 --order sorted --epochs 3 --ranks 8
+      shardtool batches shards/ --where split=train --max-frames 12000
+      shardtool batches shards/ --all-splits --batch-size 32 --order sorted --epochs 3 --ranks 8
     """
     from shardtool.notes import counted
     from shardtool.training.batching import Budget, Schedule

@@ -27,9 +27,9 @@ def command(
 
     \b
     Example:
-      shardtool vocab shards/ -o units.txt
-      shardtool vocab shards/ --for wenet -o units.txt
-      shardtool vocab shards/ --words --min-count 5 -o words.txt
+      shardtool vocab shards/ --where split=train -o units.txt
+      shardtool vocab shards/ --where split=train --for wenet -o units.txt
+      shardtool vocab shards/ --all-splits --words --min-count 5 -o words.txt
     """
     from shardtool.training.vocab import Vocabulary
 
