@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import cast
 
-from ..audio.convert import mix_down, resample_blocks
+from ..audio.convert import resample_blocks
 from ..audio.decode import decode, open_audio
+from ..audio.mix import mix_down
 from ..audio.reader import BLOCK_VALUES, Reader, Span
 from ..dsp.framing import Floats
 from ..errors import DataError
@@ -46,6 +47,6 @@ def blocks(sample: Sample) -> Iterator[Floats]:
 
 def mono_blocks(sample: Sample, rate: int) -> Iterator[Floats]:
     """The mean of the channels, at `rate` hertz."""
-    mono = (block if block.ndim == 1 else mix_down(block) for block in blocks(sample))
+    mono = mix_down(blocks(sample))
     own = sample.sample_rate or rate
     return cast("Iterator[Floats]", mono if own == rate else resample_blocks(mono, own, rate, 1))

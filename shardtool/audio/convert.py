@@ -5,19 +5,20 @@ Commands import this for `Conversion` alone, so numpy and the codecs load only w
 
 from __future__ import annotations
 
+import io
 from collections.abc import Iterator
 from itertools import chain
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, BinaryIO, Literal, NamedTuple
 
 import msgspec
 
 from ..errors import DataError, UsageError
-from .depth import Depth, depth_of
+from .depth import Depth, depth_of, lossless_format
 from .info import not_finite
 from .view import Source
 
 if TYPE_CHECKING:
-    from .reader import Samples, Span
+    from .reader import Reader, Samples, Span
 
 Format = Literal["wav", "flac", "opus", "mp3"]
 FORMATS: tuple[Format, ...] = ("wav", "flac", "opus", "mp3")
@@ -41,54 +42,88 @@ class Conversion(msgspec.Struct, frozen=True):
         if self.format not in (None, *FORMATS):
             raise UsageError(f"--audio must be one of {', '.join(FORMATS)}, not {self.format!r}")
 
+    def format_for(self, codec: str) -> str:
+        """The same whether or not a file needs another rate, so that a set has one field name."""
+        return self.format or lossless_format(codec)
+
+    def keeps_sound(self, rate: int | None, channels: int | None) -> bool:
+        return self.rate in (None, rate) and (channels == 1 or not self.mono)
+
 
 def check_rate(rate: int | None) -> None:
     if rate is not None and not 0 < rate <= MAX_RATE:
         raise UsageError(f"--rate must be between 1 and {MAX_RATE} Hz, not {rate}")
 
 
+class Converted(NamedTuple):
+    format: str
+    data: bytes
+    """Empty if it was written to a file."""
+    clipped: int
+    """How many values passed full scale, which the format cannot hold."""
+
+
 def convert(
-    source: Source, conversion: Conversion, span: Span | None = None, channel: int | None = None
-) -> tuple[str, bytes] | None:
-    """The extension and bytes of the converted audio; None if all of it is wanted, and fits."""
+    source: Source,
+    conversion: Conversion,
+    span: Span | None = None,
+    channel: int | None = None,
+    file: BinaryIO | None = None,
+) -> Converted:
+    """Decode and encode again, even what fits. An empty `file` takes the bytes, if one is given."""
     import numpy as np
 
     from .decode import open_audio
-    from .encode import encode
 
-    is_cut = span is not None or channel is not None
     with (
         open_audio(source, whole=span is None, channel=channel) as reader,
         np.errstate(all="ignore"),
     ):
-        rate = conversion.rate or reader.sample_rate
-        channels = 1 if conversion.mono else reader.channels
-        processed = (rate, channels) != (reader.sample_rate, reader.channels)
-        current = reader.codec.partition("/")[0]
-        if not (processed or is_cut) and conversion.format in (None, current):
-            return None
-        # A segment is that slice of the recording, which another lossy pass would not give.
-        keep = current in (("wav", "flac") if is_cut else FORMATS)
-        format = conversion.format or (current if keep else "wav")
+        format, memory = conversion.format_for(reader.codec), io.BytesIO()
+        clipped = _write(file or memory, reader, span, conversion, format)
+    return Converted(format, memory.getvalue(), clipped)
 
-        depth = depth_of(reader.codec)
-        blocks = reader.blocks(None, span, np.float32 if depth.fits_float32 else np.float64)
-        if channels != reader.channels:
-            blocks = map(mix_down, blocks)
-        if rate != reader.sample_rate:
-            blocks = resample_blocks(blocks, reader.sample_rate, rate, channels)
-        if depth.is_float:
-            blocks = map(finite, blocks)
-        if (depth.is_lossy and (processed or conversion.format)) or (processed and depth.bits < 16):
-            depth = Depth(16)
-        return format, encode(blocks, format, rate, channels, depth)
+
+def _write(
+    file: BinaryIO, reader: Reader, span: Span | None, conversion: Conversion, format: str
+) -> int:
+    """Returns how many values were clipped."""
+    import numpy as np
+
+    from .encode import encode
+    from .mix import mix_down
+
+    rate = conversion.rate or reader.sample_rate
+    channels = 1 if conversion.mono else reader.channels
+    depth = depth_of(reader.codec)
+    blocks = reader.blocks(None, span, np.float32 if depth.fits_float32 else np.float64)
+    processed = not conversion.keeps_sound(reader.sample_rate, reader.channels)
+    if channels != reader.channels:
+        blocks = mix_down(blocks)
+    if rate != reader.sample_rate:
+        blocks = resample_blocks(blocks, reader.sample_rate, rate, channels)
+    if depth.is_float:
+        blocks = map(finite, blocks)
+    may_overshoot = depth.is_float or rate != reader.sample_rate
+    if depth.is_lossy or (processed and depth.bits < 16):
+        depth = Depth(16)
+    clipped = 0
+
+    def count_clipped(block: Samples) -> Samples:
+        nonlocal clipped
+        if block.size and max(block.max(), -block.min()) > 1:
+            clipped += int(np.count_nonzero(np.abs(block) > 1))
+        return block
+
+    if may_overshoot and not (depth.is_float and format == "wav"):
+        blocks = map(count_clipped, blocks)
+    encode(file, blocks, format, rate, channels, depth)
+    return clipped
 
 
 def cut(source: Source, span: Span | None, channel: int | None = None) -> bytes:
-    """Samples [start, stop) without loss: FLAC if the source is FLAC, else WAV."""
-    converted = convert(source, Conversion(), span, channel)
-    assert converted
-    return converted[1]
+    """Samples [start, stop), perhaps of one channel, in the source's `lossless_format`."""
+    return convert(source, Conversion(), span, channel).data
 
 
 def resample(waveform: Samples, rate: int, target: int) -> Samples:
@@ -108,15 +143,6 @@ def finite(block: Samples) -> Samples:
     if not np.isfinite(block).all():
         raise not_finite()
     return block
-
-
-def mix_down(block: Samples) -> Samples:
-    """The mean of the channels. Adding columns is many times faster than `mean(axis=1)`."""
-    mixed = block[:, 0].copy()
-    for channel in block.T[1:]:
-        mixed += channel
-    mixed /= block.shape[1]
-    return mixed
 
 
 def resample_blocks(

@@ -11,6 +11,7 @@ from .identify import Stream, identify
 from .info import AudioInfo
 from .pcm import PcmReader, to_float
 from .reader import OneChannel, Reader, Span, concatenate
+from .spans import for_spans
 from .view import Source, View
 
 _INT16 = np.dtype("<i2")
@@ -29,6 +30,7 @@ _FFMPEG_FORMATS = {
     b"OggS": "this kind of Ogg",
     b"NIST_1A": "this kind of SPHERE",
     b"caff": "this kind of CAF",
+    b"riff": "this kind of Wave64",
 }
 
 
@@ -54,7 +56,11 @@ def open_audio(source: Source, *, whole: bool = True, channel: int | None = None
 
     With `whole` false, for reading a span, checks that go through the whole file are left out.
     """
-    reader = reader_for(*identify(View.of(source)), whole=whole)
+    view = View.of(source)
+    if whole:
+        reader = reader_for(*identify(view))
+    else:
+        reader = for_spans(view, lambda: reader_for(*identify(view), whole=False))
     return reader if channel is None else OneChannel(reader, channel)
 
 

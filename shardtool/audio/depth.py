@@ -4,7 +4,7 @@ import re
 from functools import cache
 from typing import NamedTuple
 
-_FLOAT_BITS = {"float": 32, "double": 64}
+_FLOAT_BITS = {"float": 32, "double": 64, "pcm_64": 64}  # No reader takes 64-bit integers.
 _LOSSY = {"mp1", "mp2", "mp3", "opus", "vorbis"}
 _LOUDEST = {"ulaw": 32124 / 32768, "alaw": 32256 / 32768}
 
@@ -24,7 +24,8 @@ class Depth(NamedTuple):
 
 def lossless_format(codec: str) -> str:
     """What audio of this codec is stored as once it is cut or converted, unless told otherwise."""
-    return "flac" if codec.startswith("flac") else "wav"
+    depth = depth_of(codec)
+    return "flac" if depth.is_lossy or (codec.startswith("flac") and depth.bits <= 24) else "wav"
 
 
 @cache

@@ -1,7 +1,7 @@
 """Samples to bytes, the same bytes every time."""
 
-import zlib
 from collections.abc import Iterable
+from typing import BinaryIO
 
 from ..errors import DataError
 from . import ogg, wav
@@ -22,22 +22,25 @@ _LOSSY_SETTINGS = {
 }
 
 
-def encode(blocks: Iterable[Samples], format: str, rate: int, channels: int, depth: Depth) -> bytes:
-    """One file of `format`. A depth that is not whole bytes is widened, which changes no value."""
+def encode(
+    file: BinaryIO, blocks: Iterable[Samples], format: str, rate: int, channels: int, depth: Depth
+) -> None:
+    """Fill an empty file. A depth that is not whole bytes is widened, which changes no value."""
     width = (depth.bits + 7) // 8
     if format == "wav":
-        return _wav(blocks, wav.FLOAT if depth.is_float else wav.PCM, width, channels, rate)
+        _wav(file, blocks, wav.FLOAT if depth.is_float else wav.PCM, width, channels, rate)
+        return
     from .sndfile import write
 
     _check_fits(format, rate, channels, depth)
     if format == "flac":
         integers = (to_integers(block, 8 * width) for block in blocks)
-        return write(integers, rate, channels, format="FLAC", subtype=_FLAC_SUBTYPES[8 * width])
+        write(file, integers, rate, channels, format="FLAC", subtype=_FLAC_SUBTYPES[8 * width])
+        return
     floats = (block.astype("float32").clip(-1, 1) for block in blocks)
-    data = write(floats, rate, channels, **_LOSSY_SETTINGS[format])
+    write(file, floats, rate, channels, **_LOSSY_SETTINGS[format])
     if format == "opus":  # libsndfile draws the serial number at random.
-        data = ogg.with_serial(data, zlib.crc32(ogg.with_serial(data, 0)))
-    return data
+        ogg.settle_serial(file)
 
 
 def _check_fits(format: str, rate: int, channels: int, depth: Depth) -> None:
@@ -59,11 +62,15 @@ def _check_fits(format: str, rate: int, channels: int, depth: Depth) -> None:
         )
 
 
-def _wav(blocks: Iterable[Samples], tag: int, width: int, channels: int, rate: int) -> bytes:
-    pieces, size = [], 0
+def _wav(
+    file: BinaryIO, blocks: Iterable[Samples], tag: int, width: int, channels: int, rate: int
+) -> None:
+    file.seek(wav.PLAIN_HEADER_BYTES)
+    size = 0
     for block in blocks:
-        pieces.append(to_bytes(block, tag, width))
-        size += len(pieces[-1])
+        size += file.write(to_bytes(block, tag, width))
         if size > wav.MAX_DATA_BYTES:
             raise DataError("the audio is past the 4 GiB that WAV holds", remedy="use --audio flac")
-    return b"".join((wav.header(tag, width, channels, rate, size), *pieces, bytes(size & 1)))
+    file.write(bytes(size & 1))
+    file.seek(0)
+    file.write(wav.header(tag, width, channels, rate, size))

@@ -28,13 +28,18 @@ _ALSO_FORMATS = ("flac", "mp3", "opus")
 class FfmpegReader(Reader):
     """Its lengths come from decoding, and its spans from decoding all that precedes them."""
 
+    seeks = False
+
     def __init__(self, view: View, purpose: str) -> None:
         self._av = import_extra("av", "formats", purpose)
+        self._is_recent = int(self._av.__version__.partition(".")[0]) >= 19
         self._view = view
         with self._opened() as (container, stream):
-            frame = next(container.decode(stream), None)
+            frame = next(self._frames(container, stream), None)
             if frame is None:
                 raise no_samples()
+            if frame.format.packed.name not in _SAMPLE_TYPES:
+                raise DataError("64-bit integer samples are read only from WAV", remedy="use that")
             self.sample_rate, self.channels = frame.sample_rate, frame.layout.nb_channels
             self.codec = _codec(container, stream.codec_context, frame)
 
@@ -43,7 +48,7 @@ class FfmpegReader(Reader):
         file = ViewFile(self._view)
         try:
             options: dict[str, Any] = {"container_options": dict(_OPTIONS)}
-            if int(self._av.__version__.partition(".")[0]) < 19:  # Later ones always forgive tags.
+            if not self._is_recent:  # Recent versions always forgive a tag that is not UTF-8.
                 options["metadata_errors"] = "ignore"
             with self._av.open(file, "r", **options) as container:
                 streams = [stream for stream in container.streams.audio if stream.codec_context]
@@ -56,12 +61,22 @@ class FfmpegReader(Reader):
         finally:
             file.reraise()
 
+    def _frames(self, container: Any, stream: Any) -> Iterator[Any]:
+        """With an MP4's last frame whole, so that a length holds under every version of PyAV."""
+        would_trim = self._is_recent and container.format.name.startswith("mov")
+        for packet in container.demux(stream):
+            if would_trim and packet.has_sidedata("skip_samples"):
+                skip = packet.get_sidedata("skip_samples")  # Counts for the start, then the end.
+                skip.update(bytes(skip)[:4].ljust(skip.buffer_size, b"\0"))
+                packet.set_sidedata(skip)
+            yield from packet.decode()
+
     def _pieces(
         self, start: int, stop: int | None, step: int, dtype: Precision
     ) -> Iterator[Samples]:
         position = 0
         with self._opened() as (container, stream):
-            for frame in container.decode(stream):
+            for frame in self._frames(container, stream):
                 if (frame.sample_rate, frame.layout.nb_channels) != (
                     self.sample_rate,
                     self.channels,
@@ -85,7 +100,7 @@ def _codec(container: Any, context: Any, frame: Any) -> str:
     names_container = outer == "wav" or name in _ALSO_FORMATS or name.startswith("pcm_")
     if not name.startswith(_LOSSLESS):
         return f"{outer}/{name}" if names_container else name
-    sample_type = _SAMPLE_TYPES.get(frame.format.packed.name, "double")
+    sample_type = _SAMPLE_TYPES[frame.format.packed.name]
     header = context.extradata or b""
     # FFmpeg widens 24 bits to 32, and only the codec's own header tells which it was.
     if sample_type == "pcm_32" and (

@@ -9,6 +9,7 @@ from .view import View
 MAGIC = b"fLaC"
 
 _HEADER_BYTES = 42
+_MAX_LENGTH = (1 << 36) - 1
 _MAX_FRAME_HEADER_BYTES = 16
 _MAX_CHECKSUMS = 8  # Chance makes a false frame header rare; many mean that the data is odd.
 _BLOCK_SIZES = (0, 192, 576, 1152, 2304, 4608, 0, 0, *(256 << n for n in range(8)))
@@ -42,7 +43,7 @@ def parse(view: View) -> Flac:
         raise cut_off("FLAC", "it ends inside its header")
     packed = int.from_bytes(header[18:26])
     rate, channels, bits = packed >> 44, (packed >> 41 & 7) + 1, (packed >> 36 & 31) + 1
-    total = packed & (1 << 36) - 1
+    total = declared_length(header)
     if int.from_bytes(header[4:8]) & 0x7FFFFFFF != 34 or not rate or bits < 4:
         raise damaged("FLAC", "its STREAMINFO block is not valid")
     block = int.from_bytes(header[10:12])
@@ -61,9 +62,17 @@ def parse(view: View) -> Flac:
         raise cut_off("FLAC", f"its header declares {total:,} samples but {end:,} are there")
     elif end > total > 0:
         # Decoders would stop at the declared length and drop the rest.
-        unknown = header[:18] + (packed - total).to_bytes(8)
-        view, total = View.join(View.of(unknown), view.part(len(unknown), view.size)), 0
+        view, total = with_length(view, 0), 0
     return Flac(view, rate, channels, bits, total or None, end == total)
+
+
+def declared_length(head: bytes) -> int:
+    """What the header says, which is what other readers go by; 0 if it does not say."""
+    return int.from_bytes(head[21:26]) & _MAX_LENGTH
+
+
+def with_length(view: View, length: int) -> View:
+    return view.patched(21, (int.from_bytes(view.read(21, 5)) & ~_MAX_LENGTH | length).to_bytes(5))
 
 
 def _has_frames(view: View) -> bool:

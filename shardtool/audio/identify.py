@@ -1,7 +1,7 @@
 """Tell the format by content, and read its header where it is one that we parse ourselves."""
 
 from ..errors import DataError
-from . import flac, mp3, wav
+from . import flac, mp3, ogg, wav
 from .containers import ASF_MAGIC, MATROSKA_MAGIC
 from .tags import after_tags
 from .view import View
@@ -10,7 +10,7 @@ Stream = wav.Wav | flac.Flac | mp3.Mp3
 
 # Their samples or packets can pass for MP3 frames, so they are never searched for those.
 _CONTAINERS = (
-    *(b"OggS", b"FORM", b"NIST", b"caff", b"riff", b"RIFF", b".snd", b"dns.", b"FLV\x01"),
+    *(b"FORM", b"NIST", b"caff", b"riff", b"RIFF", b".snd", b"dns.", b"FLV\x01"),
     *(b"\0\0\x01\xba", ASF_MAGIC, MATROSKA_MAGIC),
 )
 
@@ -31,6 +31,8 @@ def identify(view: View) -> tuple[View, Stream | None]:
         return view, _mp3(view, "wav/")
     if head.startswith(flac.MAGIC):
         return view, flac.parse(view)
+    if head.startswith(ogg.MAGIC):
+        return ogg.with_one_end(view), None
     if head.startswith(_CONTAINERS) or head[4:8] == b"ftyp":
         return view, None
     return view, _mp3(view, "")

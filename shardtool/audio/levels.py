@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from .decode import open_audio, plain_samples
 from .depth import depth_of
 from .info import AudioInfo, not_finite
-from .reader import CACHED_FRAMES
+from .reader import CACHED_FRAMES, Span
 from .view import Source
 
 
@@ -22,16 +22,16 @@ class Levels(msgspec.Struct, gc=False):
     """The share of samples, of all channels, at or past full scale."""
 
 
-def measure(source: Source) -> Levels:
+def measure(source: Source, span: Span | None = None, channel: int | None = None) -> Levels:
     """Raises a DataError for NaN, infinity, a decoding error or a length other than declared."""
-    if plain := plain_samples(source):
+    if span is None and channel is None and (plain := plain_samples(source)):
         values, info = plain
         peak, clipped = _extremes(values, 32767)
         return Levels(info, peak / 32768, clipped / values.size)
-    with open_audio(source) as reader:
+    with open_audio(source, whole=span is None, channel=channel) as reader:
         full_scale = depth_of(reader.codec).full_scale
         length, peak, clipped = 0, 0.0, 0
-        for block in reader.blocks(CACHED_FRAMES):
+        for block in reader.blocks(CACHED_FRAMES, span):
             block_peak, block_clipped = _extremes(block.ravel(), full_scale)
             if not math.isfinite(block_peak):
                 raise not_finite()

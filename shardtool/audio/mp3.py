@@ -5,6 +5,7 @@ or Info frame in front holds no audio; it declares the count and the encoder's d
 """
 
 import re
+import struct
 from array import array
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
@@ -62,6 +63,23 @@ class _Frames(NamedTuple):
     """The byte ranges that they fill; tags lie between."""
 
 
+class _Tag(NamedTuple):
+    """What a stream's first frame declares; zeros where it does not."""
+
+    own_bytes: int = 0
+    frames: int = 0
+    size: int = 0
+    skip: int = 0
+    """The samples that decoders drop at the start."""
+    padding: int = 0
+    is_constant: bool = False
+
+    def length(self, frames: int, kind: _Kind) -> int:
+        # Of files joined end to end, the tag tells only of the first.
+        padding = max(self.padding - _DECODER_DELAY, 0) if frames == self.frames else 0
+        return frames * kind.samples - self.skip - padding
+
+
 @dataclass(frozen=True)
 class _Recording:
     """A stream as a cache key, so that all its segments share one walk."""
@@ -79,12 +97,12 @@ class Mp3:
         assert kind
         self._view = view
         self._kind = kind
-        self._start = start
-        self._skip = 0
-        self._constant = False
+        self._first = start
+        self._tag = tag = _read_tag(view.read(start, kind.size_at(view, start)), kind)
+        self._start = start + tag.own_bytes
         self._frames: _Frames | None = None
 
-        declared, size, padding = self._read_tag(view.read(start, kind.size_at(view, start)))
+        declared, size = tag.frames, tag.size
         self._end = start + size
         if declared and size > _LONG_BYTES and self._end in (view.size, before_tags(view)):
             self._count = declared
@@ -94,9 +112,7 @@ class Mp3:
             if self._count < declared:
                 evidence = f"its header declares {declared:,} frames but {self._count:,} are there"
                 raise cut_off("MP3", evidence)
-            if self._count > declared:  # Files joined end to end: the tag tells of the first.
-                padding = 0
-        length = self._count * kind.samples - self._skip - max(padding - _DECODER_DELAY, 0)
+        length = tag.length(self._count, kind)
         if length <= 0:
             raise no_samples()
         if self._count == 1:  # Decoders take it for chance.
@@ -110,9 +126,9 @@ class Mp3:
 
     def frames_from(self, start: int) -> tuple[View, int]:
         """Bare frames that decode right from sample `start`, and how many samples precede it."""
-        kind = self._kind
+        kind, skip = self._kind, self._tag.skip
         # The filters remember two frames, and those may keep their bits in still earlier ones.
-        needed = max((start + self._skip) // kind.samples - 2, 0)
+        needed = max((start + skip) // kind.samples - 2, 0)
         room = max(min(kind.sizes.values()) - kind.side_bytes - 6, 1)
         first = max(needed - kind.reservoir // room - 1, 0)
         first -= first % 8  # The synthesis filter's ring buffer, so its rounding, repeats after 8.
@@ -122,39 +138,46 @@ class Mp3:
         # libsndfile stops at a length that it guesses from the sizes of the file and first frame.
         ample = (self._count - first + 2) * (kind.size_at(frames, 0) + 8)
         padded = View.join(frames, View.zeros(max(ample - frames.size, 0)))
-        return padded, start + self._skip - first * kind.samples
+        return padded, start + skip - first * kind.samples
 
-    def _read_tag(self, frame: bytes) -> tuple[int, int, int]:
-        """The frames, bytes and padding that the first frame declares; zeros if it does not."""
-        at = 4 + self._kind.side_bytes
-        name = frame[at : at + 4]
-        if frame[36:40] == b"VBRI":
-            return int.from_bytes(frame[50:54]), 0, 0
-        if self._kind.layer != 3 or name not in (b"Xing", b"Info") or any(frame[6:at]):
-            return 0, 0, 0
-        self._start += len(frame)
-        self._constant = name == b"Info"
-        flags = int.from_bytes(frame[at + 4 : at + 8])
-        at += 8
-        values = []
-        for flag, width in ((1, 4), (2, 4), (4, 100), (8, 4)):
-            width = width if flags & flag else 0
-            values.append(int.from_bytes(frame[at : at + width]))
-            at += width
-        frames, size = values[:2]
-        if not frames:
-            return 0, 0, 0
-        encoder = frame[at : at + 24]
-        gaps = int.from_bytes(encoder[21:]) if len(encoder) == 24 and encoder[0] else 0
-        self._skip = (gaps >> 12) + _DECODER_DELAY
-        return frames, size, gaps & 0xFFF
+    def flaw(self) -> str | None:
+        """Why readers that do not count its frames would go wrong. Leading tags are not judged."""
+        if self._first:
+            return "an MP3 with padding before its frames"
+        if self._tag.skip:
+            return "several MP3s joined" if self._count > self._tag.frames else None
+        # Without a Xing header, they divide the file's size by that of its first frame.
+        assert self._frames
+        (start, stop), *others = self._frames.runs
+        is_guessed = self._count * self._kind.size_at(self._view, start) <= stop - start
+        if is_guessed and not others and stop == before_tags(self._view):
+            return None
+        return "an MP3 that does not declare its length"
+
+    def tidied(self) -> View | None:
+        """The same frames alone, behind a true Xing header. Only layer 3 can have one."""
+        kind, frames = self._kind, self._bytes_from(0)
+        if kind.layer != 3:
+            return None
+        first = frames.read(0, 4)
+        unprotected = (header for header in kind.sizes if header[1] & 1)
+        header = max(unprotected, key=lambda header: (header[2] >> 4, -header[2]))
+        empty = (header + first[3:]).ljust(kind.sizes[header], b"\0")
+        count, skip = self._count, self._tag.skip
+        if not skip:  # With a header, decoders drop their own delay; a silent frame makes it good.
+            frames, count, skip = View.join(View.of(empty), frames), count + 1, kind.samples
+        padding = count * kind.samples - skip - self._info.num_samples + _DECODER_DELAY
+        gaps = skip - _DECODER_DELAY << 12 | padding
+        size = min(len(empty) + frames.size, 0xFFFFFFFF)
+        tag = struct.pack(">4sIII21s", b"Xing", 3, count, size, b"LAME") + gaps.to_bytes(3)
+        return View.join(View.of(empty).patched(4 + kind.side_bytes, tag), frames)
 
     def _bytes_from(self, frame: int) -> View:
         view, kind = self._view, self._kind
         if self._frames is None:
             if not frame:
                 return view.part(self._start, self._end)
-            if self._constant:
+            if self._tag.is_constant:
                 # At one bit rate, padding keeps each frame within a byte or two of its even share.
                 size = (self._end - self._start) / self._count
                 guess = self._start + round(size * frame)
@@ -167,6 +190,36 @@ class Mp3:
             raise damaged("MP3", f"it has {len(offsets):,} of its {self._count:,} frames")
         offset = offsets[frame]
         return View.join(*(view.part(max(a, offset), b) for a, b in runs if b > offset))
+
+
+def declared_length(view: View, start: int) -> int | None:
+    """What a Xing header at `start` says, which is what other readers go by."""
+    kind = _kind_of(view.read(start, 4))
+    tag = kind and _read_tag(view.read(start, kind.size_at(view, start)), kind)
+    return tag.length(tag.frames, kind) if kind and tag and tag.skip else None
+
+
+def _read_tag(frame: bytes, kind: _Kind) -> _Tag:
+    at = 4 + kind.side_bytes
+    name = frame[at : at + 4]
+    if frame[36:40] == b"VBRI":
+        return _Tag(frames=int.from_bytes(frame[50:54]))
+    if kind.layer != 3 or name not in (b"Xing", b"Info") or any(frame[6:at]):
+        return _Tag()
+    flags = int.from_bytes(frame[at + 4 : at + 8])
+    at += 8
+    values = []
+    for flag, width in ((1, 4), (2, 4), (4, 100), (8, 4)):
+        width = width if flags & flag else 0
+        values.append(int.from_bytes(frame[at : at + width]))
+        at += width
+    frames, size = values[:2]
+    if not frames:
+        return _Tag(len(frame))
+    encoder = frame[at : at + 24]
+    gaps = int.from_bytes(encoder[21:]) if len(encoder) == 24 and encoder[0] else 0
+    skip = (gaps >> 12) + _DECODER_DELAY
+    return _Tag(len(frame), frames, size, skip, gaps & 0xFFF, name == b"Info")
 
 
 def _muted(frames: View, kind: _Kind, count: int) -> View:
@@ -192,12 +245,10 @@ def _frames_of(view: View, kind: _Kind, start: int) -> _Frames:
     """A stream is known again by all of its bytes, or if it is long by a sample of them."""
     if view.size <= _LONG_BYTES:
         view = View.of(view.read(0, view.size))
-        parts = [view.head]
+        fingerprint: tuple[int, ...] = view.size, xxh3_64_intdigest(view.head)
     else:
-        places = range(view.size - _SEARCH_BYTES, 0, -(view.size // 64))
-        parts = [view.read(offset, _SEARCH_BYTES) for offset in places]
-    fingerprint = view.size, start, *map(xxh3_64_intdigest, parts)
-    return _walk_once(_Recording(fingerprint, [(view, kind, start)]))
+        fingerprint = view.fingerprint()
+    return _walk_once(_Recording((start, *fingerprint), [(view, kind, start)]))
 
 
 @lru_cache(maxsize=8)

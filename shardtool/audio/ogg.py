@@ -3,7 +3,7 @@
 import struct
 import zlib
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 from ..errors import DataError
 from .info import cut_off, damaged
@@ -11,8 +11,9 @@ from .view import View
 
 MAGIC = b"OggS"
 
-_HEADER = struct.Struct("<5xB8xII4xB")
+_HEADER = struct.Struct("<5xBqII4xB")
 _FIRST, _LAST = 2, 4
+_MAX_PAGE_BYTES = _HEADER.size + 255 * 256
 _REVERSED_BITS = bytes(int(f"{byte:08b}"[::-1], 2) for byte in range(256))
 
 
@@ -20,6 +21,7 @@ class _Page(NamedTuple):
     start: int
     stop: int
     flags: int
+    position: int
     serial: int
     number: int
 
@@ -27,7 +29,7 @@ class _Page(NamedTuple):
 def check(view: View) -> None:
     """Refuse missing or changed pages and chained streams, which decoders silently skip."""
     expected: dict[int, int] = {}  # The next page number of each stream that has not ended.
-    stop = 0
+    stop, last = 0, _Page(0, 0, 0, 0, -1, 0)
     for page in _pages(view):
         if page.flags & _FIRST:
             if stop and not expected:
@@ -35,6 +37,8 @@ def check(view: View) -> None:
                     "the Ogg file chains several recordings", remedy="split or re-encode it"
                 )
         elif not expected:
+            if page.position > last.position and page.serial == last.serial:
+                raise damaged("Ogg file", f"it goes on after its end, at byte {stop:,}")
             break
         elif expected.get(page.serial) != page.number:
             raise damaged("Ogg file", f"a page is missing before byte {page.start:,}")
@@ -44,22 +48,46 @@ def check(view: View) -> None:
         expected[page.serial] = page.number + 1
         if page.flags & _LAST:
             del expected[page.serial]
-        stop = page.stop
+        stop, last = page.stop, page
     if expected and view.size - stop >= len(MAGIC):
         raise damaged("Ogg file", f"there is no page at byte {stop:,}")
     if expected:
         raise cut_off("Ogg file", "its last page is missing")
 
 
-def with_serial(data: bytes, serial: int) -> bytes:
-    """The same single stream under another serial number."""
-    pages = []
-    for start, stop, *_ in _pages(View.of(data)):
-        page = bytearray(data[start:stop])
+def with_one_end(view: View) -> View:
+    """Some encoders flag the last two pages as the end, and decoders stop at the first of them."""
+    offset = max(view.size - 2 * _MAX_PAGE_BYTES, 0)
+    tail = view.read(offset, view.size - offset)
+    start = tail.rfind(MAGIC, 0, max(tail.rfind(MAGIC), 0))
+    if start < 0 or not tail[start + 5] & _LAST:
+        return view
+    match list(_pages(view, offset + start)):
+        case [early, last] if early.serial == last.serial and early.position < last.position:
+            page = bytearray(view.read(early.start, early.stop - early.start))
+            if page[22:26] == _checksum(page):
+                page[5] ^= _LAST
+                page[22:26] = _checksum(page)
+                return view.patched(early.start, bytes(page))
+    return view
+
+
+def settle_serial(file: BinaryIO) -> None:
+    """Give the single stream in the file a serial number that depends on its content alone."""
+    view, serial = View.of(file), 0
+    for _, page in _with_serial(view, 0):
+        serial = zlib.crc32(page, serial)
+    for start, page in _with_serial(view, serial):
+        file.seek(start)
+        file.write(page)
+
+
+def _with_serial(view: View, serial: int) -> Iterator[tuple[int, bytearray]]:
+    for start, stop, *_ in _pages(view):
+        page = bytearray(view.read(start, stop - start))
         page[14:18] = serial.to_bytes(4, "little")
         page[22:26] = _checksum(page)
-        pages.append(page)
-    return b"".join(pages)
+        yield start, page
 
 
 def _checksum(page: bytes | bytearray) -> bytes:
@@ -69,15 +97,14 @@ def _checksum(page: bytes | bytearray) -> bytes:
     return mirrored.to_bytes(4).translate(_REVERSED_BITS)
 
 
-def _pages(view: View) -> Iterator[_Page]:
-    start = 0
+def _pages(view: View, start: int = 0) -> Iterator[_Page]:
     while (header := view.read(start, _HEADER.size + 255)).startswith(MAGIC):
         if len(header) < _HEADER.size:
             raise cut_off("Ogg file", "it ends inside a page")
-        flags, serial, number, segments = _HEADER.unpack_from(header)
+        flags, position, serial, number, segments = _HEADER.unpack_from(header)
         body = _HEADER.size + segments
         stop = start + body + sum(header[_HEADER.size : body])
         if stop > view.size:
             raise cut_off("Ogg file", "it ends inside a page")
-        yield _Page(start, stop, flags, serial, number)
+        yield _Page(start, stop, flags, position, serial, number)
         start = stop

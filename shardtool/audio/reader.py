@@ -33,6 +33,8 @@ class Reader(ABC):
     """The length that the file declares, which a full decode must match."""
     trusted = False
     """Whether `declared` is known to be right without decoding."""
+    seeks = True
+    """Whether it reaches a span without decoding all that precedes it."""
 
     def __enter__(self) -> Self:
         return self

@@ -1,6 +1,7 @@
 """Decoding and encoding by libsndfile."""
 
 import atexit
+import io
 import os
 import tempfile
 import threading
@@ -11,7 +12,7 @@ from typing import Any, BinaryIO
 import soundfile
 from numpy.typing import NDArray
 
-from ..errors import DataError
+from ..errors import DataError, ShardtoolError
 from .info import damaged
 from .mp3 import Mp3
 from .quiet import quiet
@@ -19,6 +20,7 @@ from .reader import Precision, Reader, Samples
 from .view import View, ViewFile
 
 _UNKNOWN_LENGTH = 1 << 62
+_SYSTEM_ERROR = 2
 _LOSSY_NAMES = {"opus", "vorbis"}
 _CONTAINER_NAMES = {"wavex": "wav", "rf64": "wav", "nist": "sphere"}
 _EXACT_CONTAINERS = {"wav", "aiff", "sphere", "caf", "w64", "au", "ogg"}
@@ -66,6 +68,7 @@ class SndfileReader(Reader):
         self._open(copy=whole and view.size in _COPY_BYTES)
         sound = self._sound
         self.sample_rate, self.channels = sound.samplerate, sound.channels
+        self.seeks = soundfile.SoundFile.seekable(sound)
         self.is_mpeg = sound.subtype.startswith("MPEG")
         container, subtype = sound.format.lower(), sound.subtype.lower()
         container = _CONTAINER_NAMES.get(container, container)
@@ -154,20 +157,33 @@ class Mp3Reader(Reader):
             yield from reader._pieces(skip, skip + stop - start, step, dtype)
 
 
-def write(blocks: Iterable[NDArray[Any]], rate: int, channels: int, **settings: object) -> bytes:
-    """Encode; `settings` are soundfile's."""
-    with _scratch_file() as file:
-        try:
-            with (
-                quiet,
-                SoundFile(os.dup(file.fileno()), "w", rate, channels, **settings) as sound,
-            ):
-                for block in blocks:
-                    sound.write(block)
-        except soundfile.LibsndfileError as error:
-            raise DataError(f"the audio cannot be encoded: {error.error_string}") from error
-        file.seek(0)
-        return file.read()
+def announced_length(view: View) -> int:
+    """The most that `soundfile.read` gets from the bytes as they are; 0 if it fails on them."""
+    try:
+        with SndfileReader(view) as reader:
+            return reader.declared or 0
+    except UnreadableError:
+        return 0
+
+
+def write(
+    file: BinaryIO, blocks: Iterable[NDArray[Any]], rate: int, channels: int, **settings: object
+) -> None:
+    """Encode into an empty file; `settings` are soundfile's."""
+    if isinstance(file, io.BytesIO):
+        with _scratch_file() as scratch:
+            write(scratch, blocks, rate, channels, **settings)
+            scratch.seek(0)
+            file.write(scratch.read())
+        return
+    try:
+        with quiet, SoundFile(os.dup(file.fileno()), "w", rate, channels, **settings) as sound:
+            for block in blocks:
+                sound.write(block)
+    except soundfile.LibsndfileError as error:
+        # The system's failure, such as a full disk, must not pass for a bad sample.
+        kind = ShardtoolError if error.code == _SYSTEM_ERROR else DataError
+        raise kind(f"the audio cannot be encoded: {error.error_string}") from error
 
 
 @contextmanager

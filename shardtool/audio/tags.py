@@ -12,8 +12,7 @@ def after_tags(view: View, offset: int = 0) -> int:
     while True:
         header = view.read(offset, 16)
         if header.startswith(b"ID3") and len(header) >= 10 and 2 <= header[3] <= 4:
-            size = header[6] << 21 | header[7] << 14 | header[8] << 7 | header[9]
-            offset += size + (20 if header[5] & 0x10 else 10)
+            offset += id3_bytes(header) + (10 if header[5] & 0x10 else 0)  # A footer.
             if offset > view.size:
                 raise cut_off("audio", "it ends inside an ID3 tag")
         elif header.startswith(b"APETAGEX"):
@@ -22,6 +21,11 @@ def after_tags(view: View, offset: int = 0) -> int:
             offset += _ID3V1_BYTES
         else:
             return min(offset, view.size)
+
+
+def id3_bytes(header: bytes) -> int:
+    """The size of the ID3v2 tag with this header, but for a footer."""
+    return 10 + (header[6] << 21 | header[7] << 14 | header[8] << 7 | header[9])
 
 
 def before_tags(view: View) -> int:

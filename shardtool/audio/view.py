@@ -4,10 +4,13 @@ import os
 from collections.abc import Callable
 from typing import BinaryIO
 
+from xxhash import xxh3_64_intdigest
+
 ReadAt = Callable[[int, int], bytes]
 Source = bytes | BinaryIO
 
 HEAD_BYTES = 512
+_SAMPLE_BYTES = 4096
 
 
 class View:
@@ -58,6 +61,17 @@ class View:
         if start == 0 and stop == self.size:
             return self
         return View(b"", max(stop - start, 0), lambda at, count: self.read(start + at, count))
+
+    def patched(self, offset: int, data: bytes) -> "View":
+        """With `data` in place of as many bytes at `offset`."""
+        rest = self.part(offset + len(data), self.size)
+        return View.join(self.part(0, offset), View.of(data), rest)
+
+    def fingerprint(self) -> tuple[int, ...]:
+        """To know the bytes again without reading them all: their size, and samples of them."""
+        places = range(self.size - _SAMPLE_BYTES, 0, -max(self.size // 64, _SAMPLE_BYTES))
+        parts = (self.read(offset, _SAMPLE_BYTES) for offset in (*places, 0))
+        return self.size, *map(xxh3_64_intdigest, parts)
 
     @classmethod
     def join(cls, *parts: "View") -> "View":

@@ -4,7 +4,9 @@ import struct
 
 import msgspec
 
-from .info import AudioInfo, cut_off, damaged, no_samples, require_bytes
+from ..errors import DataError
+from .info import AudioInfo, cut_off, damaged, no_samples
+from .tags import after_tags
 from .view import View
 
 MAGICS = (b"RIFF", b"RIFX", b"RF64", b"BW64")
@@ -14,6 +16,7 @@ CODECS = {
     (PCM, 2): "wav/pcm_16",
     (PCM, 3): "wav/pcm_24",
     (PCM, 4): "wav/pcm_32",
+    (PCM, 8): "wav/pcm_64",
     (FLOAT, 4): "wav/float",
     (FLOAT, 8): "wav/double",
 }
@@ -28,6 +31,9 @@ _MAX_CHUNKS = 10_000
 _MAX_FORMAT_BYTES = 4096
 # What writers that cannot seek back put for the size: GStreamer, SoX, arecord, FFmpeg.
 _PLACEHOLDERS = (0x7FFF0000, 0x7FFFF000, 0x80000000, 0xFFFFFFFF)
+_PLACEHOLDER_SLACK = 256
+
+_CUT = "a cut-off WAV"
 
 _unpack_plain = struct.Struct("<4s4x14sHI4xHH4sI").unpack_from
 _PLAIN_PCM = b"WAVEfmt \x10\0\0\0\x01\0"
@@ -46,6 +52,8 @@ class Wav(msgspec.Struct, gc=False):
     format_chunk: bytes
     start: int = 0
     size: int = 0
+    flaw: str | None = None
+    """What is wrong with the header, which `tidied` mends."""
 
     @property
     def width(self) -> int:
@@ -61,15 +69,20 @@ class Wav(msgspec.Struct, gc=False):
     def tidied(self, view: View) -> View:
         """The same audio under a header with true sizes, which any decoder reads as we do."""
         fmt = self.format_chunk + bytes(len(self.format_chunk) & 1)
-        size = min(self.size, MAX_DATA_BYTES - _MAX_FORMAT_BYTES)
-        front = struct.pack(
-            f"{self.order}4sI8sI{len(fmt)}s4sI",
-            *(b"RIFF" if self.order == "<" else b"RIFX", 20 + len(fmt) + size),
-            *(b"WAVEfmt ", len(fmt), fmt, b"data", size),
-        )
-        if size < self.size:
-            raise damaged("WAV", "it holds more compressed audio than its header can describe")
-        return View.join(View.of(front), view.part(self.start, self.start + size))
+        order, size, pad = self.order, self.size, self.size & 1
+        chunks = struct.pack(f"{order}4sI", b"fmt ", len(fmt)) + fmt + b"data"
+        total = 8 + len(chunks) + size + pad
+        if total < 0xFFFFFFFF:
+            front = struct.pack(
+                f"{order}4sI4s", b"RIFF" if order == "<" else b"RIFX", total, b"WAVE"
+            )
+            front += chunks + struct.pack(f"{order}I", size)
+        elif order == "<" and (info := self.info()):
+            sizes = struct.pack("<4sIQQQI", b"ds64", 28, total + 36, size, info.num_samples, 0)
+            front = b"RF64\xff\xff\xff\xffWAVE" + sizes + chunks + b"\xff\xff\xff\xff"
+        else:
+            raise damaged("WAV", "it holds more audio than its header can describe")
+        return View.join(View.of(front), view.part(self.start, self.start + size), View.zeros(pad))
 
 
 def plain_info(head: bytes, size: int) -> AudioInfo | None:
@@ -104,9 +117,25 @@ def is_wav(head: bytes) -> bool:
     return head[:4] in MAGICS and b"WAVE".startswith(head[8:12])
 
 
-def parse(view: View) -> Wav:
+def with_true_size(data: bytes) -> bytes | None:
+    """A cut-off WAV, with a header for the whole frames that it has. None for anything else."""
+    view = View.of(data)
+    try:
+        view = view.part(after_tags(view), view.size)
+        if not is_wav(view.read(0, 12)):
+            return None
+        wav = parse(view, allow_cut=True)
+        mended = wav.tidied(view)
+    except DataError:  # Whoever reads it next says what is wrong.
+        return None
+    return mended.read(0, mended.size) if wav.flaw == _CUT else None
+
+
+def parse(view: View, *, allow_cut: bool = False) -> Wav:
     """Walk the chunks as far as the samples, and check that they are all there."""
-    order = ">" if view.read(0, 4) == b"RIFX" else "<"
+    magic = view.read(0, 4)
+    order = ">" if magic == b"RIFX" else "<"
+    flaw = "a WAV marked BW64" if magic == b"BW64" else None
     wav = None
     long_size = None
     offset = 12
@@ -122,20 +151,31 @@ def parse(view: View) -> Wav:
             wav.start = offset
             if long_size is not None and size == 0xFFFFFFFF:
                 size = long_size
-            wav.size = _true_size(view, wav, size)
+            try:
+                wav.size = _true_size(view, wav, size)
+                wav.flaw = flaw if wav.size == size else "a WAV with a wrong size in its header"
+            except DataError:
+                if not allow_cut:
+                    raise
+                present = view.size - offset
+                wav.size, wav.flaw = present - present % max(wav.block, 1), _CUT
             if not wav.size or ((info := wav.info()) and not info.num_samples):
                 raise no_samples()
             return wav
         if name == b"fmt " and wav is None and offset + size <= view.size:
             wav = _parse_format(view.read(offset, min(size, _MAX_FORMAT_BYTES)), order)
+        elif name == b"fmt ":
+            flaw = "a WAV with two format chunks"
         elif name == b"ds64":
             long_size = int.from_bytes(view.read(offset + 8, 8), "little")
         elif not _is_chunk_name(name):
             raise damaged("WAV", f"there is no chunk at byte {offset - 8:,}")
         offset += size
         # Some writers forget the pad byte after a chunk of odd size.
-        if size & 1 and not _is_chunk_name(view.read(offset, 4)):
-            offset += 1
+        if size & 1 and _is_chunk_name(view.read(offset, 4)):
+            flaw = "a WAV that lacks a pad byte"
+        else:
+            offset += size & 1
     raise damaged("WAV", f"there are no samples in its first {_MAX_CHUNKS:,} chunks")
 
 
@@ -161,17 +201,34 @@ def _true_size(view: View, wav: Wav, declared: int) -> int:
         unknown = False
     else:
         # Writers round their placeholder down to whole blocks, or take off the header's size.
-        slack = max(wav.block, wav.start)
+        slack = max(wav.block, wav.start, _PLACEHOLDER_SLACK)
         unknown = any(0 <= mark - declared <= slack for mark in _PLACEHOLDERS)
         unknown |= present > declared == present & 0xFFFFFFFF  # Wrapped round at 4 GiB.
+        unknown |= _counts_its_header(view, wav, declared - present)
     if not unknown:
-        require_bytes("WAV", declared, present)
+        if declared > present:
+            raise _cut(f"its header declares {declared:,} bytes but {present:,} are there")
         return declared
     if wav.info():
         spare = present % wav.block
         if spare and not (spare == 1 and present % 2 == 0):  # One may be the pad byte.
-            raise cut_off("WAV", "it ends inside a sample")
+            raise _cut("it ends inside a sample")
+        return present - spare
     return present
+
+
+def _counts_its_header(view: View, wav: Wav, excess: int) -> bool:
+    """Whether the size of the samples is too large by a writer's slip, and not by a cut."""
+    (riff_size,) = struct.unpack(wav.order + "I", view.read(4, 4))
+    is_complete = riff_size + 8 == view.size
+    # The size of the file, or of the RIFF chunk, was written for that of the samples.
+    return excess in (wav.start, wav.start - 8) or (is_complete and 0 < excess <= wav.start)
+
+
+def _cut(evidence: str) -> DataError:
+    error = cut_off("WAV", evidence)
+    error.remedy = f"{error.remedy}, or keep what is there with --allow-cut-wav"
+    return error
 
 
 def _is_chunk_name(name: bytes) -> bool:

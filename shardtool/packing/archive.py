@@ -3,6 +3,7 @@
 from collections.abc import Callable, Generator, Iterable, Iterator
 from functools import partial
 from itertools import chain, islice
+from operator import is_
 
 import msgspec
 from xxhash import xxh3_64, xxh3_64_hexdigest
@@ -17,6 +18,7 @@ from ..tar import header
 from ..tar.writer import GZIP_BLOCK_BYTES, PLAIN_BLOCK_BYTES, Block, Writer
 from .layouts import LAYOUTS, Layout
 from .recipe import Recipe
+from .spill import discard
 
 _RUN_BYTES = PLAIN_BLOCK_BYTES
 _PADDING = [bytes(-size % header.BLOCK) for size in range(header.BLOCK)]
@@ -69,16 +71,19 @@ class Packer(msgspec.Struct, frozen=True, kw_only=True):
         try:
             if not is_held:
                 _hold(sample)  # One read then serves for probing and copying alike.
-            if recipe is not None and (remark := recipe.apply(sample)):
-                note(remark)
+            if recipe is not None:
+                for remark in recipe.apply(sample, spills=True):
+                    note(remark)
         except ShardtoolError as error:
             if not (self.skip_bad and isinstance(error, DataError)):
                 raise sample.locate(error) from None
             problem = sample.locate(error).with_traceback(None)
+            for field in sample.fields.values():
+                discard(field)
             sample.fields = {}
             _release(inputs, sample)
             return problem
-        if recipe is not None and (recipe.is_costly or len(inputs) != len(sample.fields)):
+        if recipe is not None and (recipe.is_costly or not _has_only(sample, inputs)):
             _release(inputs, sample)
         return sample
 
@@ -114,6 +119,10 @@ def _hold(sample: Sample) -> int:
                 raise sample.locate(error, name) from None
         size += _RUN_BYTES if field.span else field.size or 0
     return size
+
+
+def _has_only(sample: Sample, inputs: list[Field]) -> bool:
+    return len(inputs) == len(sample.fields) and all(map(is_, inputs, sample.fields.values()))
 
 
 def _release(inputs: list[Field], sample: Sample) -> None:
@@ -174,5 +183,6 @@ def _streamed(source: Field, stored: Field, block: _Block) -> Generator[_Block, 
     except DataError as error:  # Part of it is written, so it cannot be skipped any more.
         raise ShardtoolError(error.cause, path=error.path) from None
     source.head = None
+    discard(source)
     stored.xxh3 = digest.hexdigest()
     return block

@@ -1,22 +1,23 @@
 """What becomes of each sample on its way into a shard."""
 
-import io
+import os
 import re
 from functools import lru_cache
 
 import msgspec
-from msgspec.structs import replace
 
 from .. import gz, limits
-from ..audio.convert import Conversion, convert
+from ..audio.convert import Conversion
 from ..errors import DataError, ShardtoolError
-from ..field import Field
+from ..field import LARGE_BYTES, NOT_FEATURES, Field
 from ..notes import Note
 from ..probe import plain, probe
-from ..roles import extension, roles_of
+from ..roles import roles_of
 from ..sample import Sample
 from ..shards.scan import split_name
+from .audio import is_ready, store_audio
 from .layouts import LAYOUTS
+from .spill import discard, new_field
 
 AUDIO = "audio"
 """In a list of fields, stands for the audio in whatever format."""
@@ -35,8 +36,11 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True):
     def is_costly(self) -> bool:
         return self.conversion is not None or self.fbank or bool(self.gzip_fields)
 
-    def apply(self, sample: Sample) -> Note | None:
-        """Give the sample the fields, lengths and text that it will have in the shard."""
+    def apply(self, sample: Sample, spills: bool = False) -> list[Note]:
+        """Give the sample the fields, lengths and text that it will have in the shard.
+
+        With `spills`, a large new field waits in a file on this machine, which `Packer` removes.
+        """
         _check_key(sample)
         note = probe(sample, self.encoding)
         layout, fields = LAYOUTS[self.layout], sample.fields
@@ -54,16 +58,15 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True):
             elif text != "txt":
                 fields["txt"] = fields.pop(text)
             field.data, field.size = data, len(data)
-        conversion = self.conversion
+        notes = [note] if note else []
         for name in audio:
-            if layout.is_trainers and name not in layout.audio_formats:
-                conversion = conversion or Conversion()
-                conversion = replace(conversion, format=conversion.format or "wav")
-            if conversion is not None or fields[name].is_cut:
-                _convert(sample, conversion or Conversion())
+            is_kept = self.conversion is None and name in (layout.audio_formats or audio)
+            if not (is_kept and is_ready(name, fields[name], sample.num_samples)):
+                self._refuse_stale_features(sample)
+                notes += store_audio(sample, self.conversion, layout.audio_formats, spills)
                 break
         if self.fbank:
-            _add_fbank(sample, self.drops_audio)
+            _add_fbank(sample, self.drops_audio, spills)
         for wanted in self.require:
             if not any(is_named(name, wanted) for name in fields):
                 raise DataError(f"the required field {wanted} is missing")
@@ -71,7 +74,24 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True):
             self._gzip(sample)
         if layout.is_trainers:
             layout.finish(sample)
-        return note
+        return notes
+
+    def _refuse_stale_features(self, sample: Sample) -> None:
+        """The options are at fault and not the sample, so `skip_bad` does not pass over this."""
+        audio, conversion = sample.fields[sample.field_name(None)], self.conversion or Conversion()
+        is_same = conversion.keeps_sound(sample.sample_rate, sample.channels)
+        for name in sample.roles.arrays:
+            field = sample.fields[name]
+            if field.shape is None or field.time_axis == NOT_FEATURES:
+                continue
+            if self.fbank and name == "npy":
+                continue
+            is_cut = audio.span is not None and field.span is None and _is_beside(field, audio)
+            if is_cut or not is_same or audio.channel is not None:
+                change = "cut" if is_cut else "resampled or reduced to one channel"
+                cause = f"the stored features would no longer fit the audio once it is {change}"
+                remedy = "leave them out with --fields, or compute npy anew with --fbank"
+                raise sample.locate(ShardtoolError(cause, remedy=remedy), name)
 
     def _gzip(self, sample: Sample) -> None:
         for name in list(sample.fields):
@@ -80,6 +100,7 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True):
                     raise DataError(f"{name} cannot be gzipped, as there is a {name}.gz already")
                 field = sample.fields.pop(name)
                 data = gz.compress(field.stored(limits.EXPANDED_BYTES))
+                discard(field)
                 sample.fields[f"{name}.gz"] = Field(
                     size=len(data),
                     codec=field.codec,
@@ -105,43 +126,35 @@ def _expand(sample: Sample) -> None:
         expanded.codec = field.codec
 
 
-def _convert(sample: Sample, conversion: Conversion) -> None:
-    audio, stored = sample.roles.audio, {}
-    for name in audio:
-        new_name, field = name, sample.fields[name]
-        try:
-            source = plain(name, field).source()
-            converted = convert(source, conversion, field.span, field.channel)
-        except ShardtoolError as error:
-            raise sample.locate(error, name) from None
-        # Audio that fits may still be misnamed, as a FLAC called `.wav`.
-        if format := converted[0] if converted else conversion.format:
-            new_name = name.removesuffix(".gz").removesuffix(extension(name)) + format
-            new_name += ".gz" if converted is None and name.endswith(".gz") else ""
-        if new_name in stored:
-            cause = f"{' and '.join(audio)} would both become {new_name}"
-            raise DataError(cause, remedy="keep one with --fields")
-        stored[new_name] = Field(size=len(converted[1]), data=converted[1]) if converted else field
-    sample.drop(audio)
-    sample.fields.update(stored)
-    probe(sample)
+def _is_beside(features: Field, audio: Field) -> bool:
+    """Whether an array, as it is stored, is named after the whole recording."""
+    array, recording = (f.path if f.offset is None else f.member for f in (features, audio))
+    is_as_stored = features.data is None or features.data is features.head
+    return is_as_stored and (array or "").startswith(f"{os.path.splitext(recording or '/')[0]}.")
 
 
-def _add_fbank(sample: Sample, drops_audio: bool) -> None:
+def _add_fbank(sample: Sample, drops_audio: bool, spills: bool) -> None:
     """Of the audio as it is stored, so that the two agree whatever was converted."""
-    import numpy as np
+    from numpy.lib.format import write_array_header_1_0
 
     from ..analysis.features import BINS, Features
 
-    pieces = Features(from_audio=True).blocks(sample)
-    features = np.concatenate([np.empty((0, BINS), np.float32), *pieces])
+    header = {"descr": "<f4", "fortran_order": False, "shape": (0, BINS)}
+    is_large = (sample.duration or 0) * 100 * BINS * 4 > LARGE_BYTES
+    with new_field(on_disk=spills and is_large) as (field, file):
+        write_array_header_1_0(file, header)  # Its size leaves room for any number of frames.
+        frames = 0
+        for block in Features(from_audio=True).blocks(sample):
+            file.write(block.astype("<f4", copy=False).tobytes())
+            frames += len(block)
+        file.seek(0)
+        write_array_header_1_0(file, header | {"shape": (frames, BINS)})
+    field.shape, field.time_axis = (frames, BINS), 0
     if drops_audio:
+        for name in sample.roles.audio:
+            discard(sample.fields[name])
         sample.drop(sample.roles.audio)
-    buffer = io.BytesIO()
-    np.save(buffer, features)
-    sample.fields["npy"] = Field(size=buffer.tell(), shape=features.shape, time_axis=0)
-    sample.fields["npy"].data = buffer.getvalue()
-    sample.num_frames = len(features)
+    sample.fields["npy"], sample.num_frames = field, frames
 
 
 def _check_key(sample: Sample) -> None:

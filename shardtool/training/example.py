@@ -8,8 +8,8 @@ import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from .. import workers
-from ..audio.convert import mix_down
 from ..audio.decode import decode
+from ..audio.mix import mix_down
 from ..decode.npy import load_npy
 from ..dsp.framing import Floats, not_finite
 from ..errors import DataError, ShardtoolError, UsageError
@@ -185,7 +185,10 @@ def _waveform(sample: Sample) -> Floats:
         raise _changed(f"{len(wave):,} samples at {rate} Hz")
     if "pcm" not in (field.codec or "") and not np.isfinite(wave).all():
         raise not_finite("audio")
-    return wave if wave.ndim == 1 else cast("Floats", mix_down(wave))
+    if wave.ndim == 1:
+        return wave
+    (mixed,) = mix_down([wave])
+    return cast("Floats", mixed)
 
 
 def _features_field(sample: Sample) -> str:

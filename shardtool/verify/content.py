@@ -5,10 +5,13 @@ from typing import Any
 
 import msgspec
 
+from ..audio import mend
+from ..audio.info import AudioInfo
+from ..audio.view import Source, View
 from ..errors import DataError, MissingExtraError, ShardtoolError, UntrustedError
 from ..field import LARGE_BYTES, Field
 from ..probe import false_claim, plain, text_bytes
-from ..roles import roles_of
+from ..roles import extension, roles_of
 from ..sample import Sample
 from ..text import decode_text
 from .finding import Finding, Severity
@@ -52,9 +55,7 @@ class Examiner(msgspec.Struct, frozen=True, kw_only=True):
         for name, field in sample.fields.items():
             try:
                 if name in audio:
-                    doubt = _check_audio(
-                        sample, name, field, examined if name == audio[0] else None
-                    )
+                    doubt = _check_audio(sample, name, field, examined, name == audio[0])
                 elif name == text:
                     doubt = self._check_transcript(name, field, sample.text)
                 else:
@@ -107,24 +108,55 @@ def _decoder(examiner: Examiner) -> Any:
     )
 
 
-def _check_audio(sample: Sample, name: str, field: Field, main: Examined | None) -> str | None:
-    """`main` is given for the sample's own audio, which is what its lengths are about."""
+def _check_audio(
+    sample: Sample, name: str, field: Field, examined: Examined, is_main: bool
+) -> str | None:
+    """`is_main` marks the sample's own audio, which is what its lengths are about."""
     content = plain(name, field)
-    levels = _measure()(content.read() if content.is_cut else content.source())
+    source = content.source()
+    levels = _measure()(source, field.span, field.channel)
     info = levels.info
-    if main is not None:
-        main.sound = info.sample_rate, info.channels
+    if is_main:
+        examined.sound = info.sample_rate, info.channels
         if sample.num_samples not in (None, info.num_samples):
             cause = (
                 f"it decodes to {info.num_samples} samples, not the index's {sample.num_samples}"
             )
             raise DataError(cause)
+    if not field.is_cut and _is_member(field) and (doubt := _check_for_others(name, source, info)):
+        _add(examined, sample.locate(doubt, name), "warning")
     if field.declared and (claim := false_claim(field, info.num_samples / info.sample_rate)):
         return f"the table's duration is wrong: {claim}"
     if levels.peak < SILENT_PEAK:
         return "the audio is silent"
     if levels.clipped > CLIPPED_SHARE:
         return f"the audio is heavily clipped: {levels.clipped:.0%} of it is at full scale"
+    return None
+
+
+def _is_member(field: Field) -> bool:
+    """Whether it is in a tar, where other readers get it as it is and not as `pack` stores it."""
+    return field.compression != "zip" and (
+        field.offset is not None or not (field.path or field.command)
+    )
+
+
+def _check_for_others(name: str, source: Source, info: AudioInfo) -> DataError | None:
+    """Raise if soundfile would not read all of it; return what else may trouble a reader."""
+    view, named = View.of(source), extension(name)
+    if mend.is_usual(named, view.head, view.size, view.read, info.codec, info.num_samples):
+        return None
+    remedy = "`pack` mends it"
+    if flaw := mend.find_flaw(view, info.codec):
+        from ..audio.sndfile import announced_length
+
+        if (length := announced_length(view)) < info.num_samples:
+            cause = f"soundfile does not read it whole: {length:,} of {info.num_samples:,} samples"
+            raise DataError(f"{cause}, as it is {flaw.what}", remedy=remedy)
+        return DataError(f"other readers may get it wrong: it is {flaw.what}", remedy=remedy)
+    suitable = mend.true_extensions(view, info.codec)
+    if suitable and named not in suitable:
+        return DataError(f"the audio is misnamed: it is {suitable[0]}", remedy=remedy)
     return None
 
 

@@ -9,6 +9,9 @@ import soundfile
 
 from shardtool.audio.probe import probe
 
+ID3V1 = b"TAG" + bytes(125)
+ID3V2 = b"ID3\x04\0\0\0\0\x01\0" + bytes(128)
+
 
 def signal(length=20_000, channels=1, seed=0):
     """A wavering tone in noise, whose loudness varies enough to exercise variable bit rates."""
@@ -51,6 +54,24 @@ def probe_bytes(data):
 def patched(data, offset, new):
     new = struct.pack("<I", new) if isinstance(new, int) else new
     return data[:offset] + new + data[offset + len(new) :]
+
+
+def ogg_pages(data):
+    return [b"OggS" + page for page in data.split(b"OggS")[1:]]
+
+
+def flagged_last(page):
+    """With the end-of-stream flag, under a checksum worked out bit by bit."""
+    page, crc = patched(patched(page, 5, bytes([page[5] | 4])), 22, 0), 0
+    for byte in page:
+        crc ^= byte << 24
+        for _ in range(8):
+            crc = crc << 1 ^ (0x104C11DB7 if crc >> 31 else 0)
+    return patched(page, 22, crc)
+
+
+def with_total(flac, total):
+    return patched(flac, 18, (int.from_bytes(flac[18:26]) >> 36 << 36 | total).to_bytes(8))
 
 
 def without_xing(mp3):

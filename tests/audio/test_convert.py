@@ -17,12 +17,6 @@ def tone(hertz, rate):
     return 0.5 * np.sin(2 * np.pi * hertz * np.arange(2 * rate) / rate)
 
 
-def test_audio_that_fits_is_left_alone():
-    for format, data in {"wav": encoded(), "flac": encoded("FLAC"), "mp3": encoded("MP3")}.items():
-        assert convert(data, Conversion(16000, True, format)) is None
-    assert convert(encoded("NIST"), Conversion(rate=16000)) is None
-
-
 @pytest.mark.parametrize(
     ("source", "format", "subtype"),
     [
@@ -40,7 +34,7 @@ def test_audio_that_fits_is_left_alone():
 )
 def test_lossless_is_exact_at_the_same_depth(source, format, subtype):
     data = encoded(*source.split(), (signal(1001, 3) * 2).clip(-1, 1))
-    extension, converted = convert(data, Conversion(format=format))
+    extension, converted, _ = convert(data, Conversion(format=format))
     assert (extension, soundfile.info(io.BytesIO(converted)).subtype) == (format, subtype)
     assert_array_equal(reference(converted, "float64"), reference(data, "float64"))
 
@@ -48,7 +42,7 @@ def test_lossless_is_exact_at_the_same_depth(source, format, subtype):
 @pytest.mark.parametrize(("sample_format", "bits"), [("s16p", 16), ("s32p", 24)])
 def test_alac_keeps_its_depth(sample_format, bits):
     data = by_ffmpeg("ipod", "alac", sample_format=sample_format)
-    _, converted = convert(data, Conversion(format="flac"))
+    _, converted, _ = convert(data, Conversion(format="flac"))
     assert probe_bytes(converted).codec == f"flac/pcm_{bits}"
     assert_array_equal(reference(converted), (signal() * 32768).astype(np.int16) / 32768)
 
@@ -59,7 +53,7 @@ def test_alac_keeps_its_depth(sample_format, bits):
         (encoded("WAV", "FLOAT"), Conversion(format="flac"), "without loss"),
         (encoded("WAV", "PCM_32"), Conversion(format="flac"), "without loss"),
         (encoded(rate=44100), Conversion(format="opus"), "--rate"),
-        (encoded("MP3"), Conversion(rate=20000), "--rate"),
+        (encoded("MP3"), Conversion(rate=20000, format="mp3"), "--rate"),
         (encoded(samples=signal(99, 3)), Conversion(format="mp3"), "--mono"),
         (encoded("WAV", "FLOAT", np.full(9, np.nan)), Conversion(rate=8000), "NaN"),
         (encoded("WAV", "FLOAT", np.full((9, 2), 3e38)), Conversion(mono=True), "infinity"),
@@ -83,7 +77,7 @@ def test_wrong_calls():
 
 def test_resampling_keeps_the_band_and_removes_the_rest():
     samples = tone(440, 44100) + 0.5 * tone(12000, 44100)
-    extension, data = convert(encoded("FLAC", None, samples, 44100), Conversion(rate=16000))
+    extension, data, _ = convert(encoded("FLAC", None, samples, 44100), Conversion(rate=16000))
     assert (extension, probe_bytes(data)) == ("flac", AudioInfo(32000, 16000, 1, "flac/pcm_16"))
     for result in (reference(data), resample(samples, 44100, 16000)):
         assert_allclose(result[500:-500], tone(440, 16000)[500:-500], atol=1e-4)
@@ -94,13 +88,13 @@ def test_overshoot_clips(subtype):
     square = np.tile(np.repeat([1.0, -1.0], 50), 20)
     ideal = resample(square, 16000, 22050)
     assert ideal.max() > 1.1
-    _, data = convert(encoded("WAV", subtype, square), Conversion(rate=22050))
+    _, data, _ = convert(encoded("WAV", subtype, square), Conversion(rate=22050))
     assert_allclose(reference(data), ideal.clip(-1, 1), atol=1e-3)
 
 
 def test_mono_is_the_mean():
     data = encoded(samples=signal(5000, 3))
-    _, mono = convert(data, Conversion(mono=True))
+    _, mono, _ = convert(data, Conversion(mono=True))
     assert_allclose(reference(mono), reference(data).mean(axis=1), atol=0.51 / 32768)
 
 
@@ -108,7 +102,7 @@ def test_mono_is_the_mean():
 def test_output_is_the_same_every_time_and_keeps_its_length(format):
     data = encoded("AIFF", None, signal(20_001, 2))
     with ThreadPoolExecutor(3) as pool:
-        [(extension, converted)] = set(
+        [(extension, converted, _)] = set(
             pool.map(convert, [data] * 3, [Conversion(format=format)] * 3)
         )
     assert extension == format
@@ -124,9 +118,9 @@ def test_float_wav_carries_no_timestamp():
     [
         ("FLAC PCM_24", "flac/pcm_24", "flac/pcm_24"),
         ("NIST PCM_16", "wav/pcm_16", "wav/pcm_16"),
-        ("MP3 MPEG_LAYER_III", "mp3", "wav/float"),
-        ("OGG OPUS", "opus", "wav/float"),
-        ("OGG VORBIS", "wav/pcm_16", "wav/float"),
+        ("MP3 MPEG_LAYER_III", "flac/pcm_16", "flac/pcm_16"),
+        ("OGG OPUS", "flac/pcm_16", "flac/pcm_16"),
+        ("OGG VORBIS", "flac/pcm_16", "flac/pcm_16"),
     ],
 )
 def test_default_formats(source, kept, segment):
@@ -134,7 +128,8 @@ def test_default_formats(source, kept, segment):
     assert probe_bytes(convert(data, Conversion(rate=8000))[1]) == AudioInfo(10_000, 8000, 1, kept)
     piece = cut(data, (9000, 12_345))
     assert probe_bytes(piece).codec == segment
-    assert_array_equal(reference(piece), decode(data).waveform[9000:12_345])
+    rounding = 0.5 / 32768 if source.startswith(("MP3", "OGG")) else 0
+    assert_allclose(reference(piece), decode(data).waveform[9000:12_345], rtol=0, atol=rounding)
 
 
 @pytest.mark.parametrize("container", ["matroska", "mp4"])
@@ -143,7 +138,7 @@ def test_default_formats(source, kept, segment):
 )
 def test_the_right_codec_in_another_container_is_converted(container, format, codec, samples):
     data = by_ffmpeg(container, codec, sample_format=samples)
-    extension, converted = convert(data, Conversion(format=format))
+    extension, converted, _ = convert(data, Conversion(format=format))
     assert extension == soundfile.info(io.BytesIO(converted)).format.lower() == format
     if format == "flac":
         assert_array_equal(reference(converted), decode(data).waveform)

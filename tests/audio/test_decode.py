@@ -79,7 +79,7 @@ def test_a_span_reads_little_else(format):
 @pytest.mark.parametrize("mode", ["CONSTANT", "VARIABLE"])
 def test_spans_of_a_long_mp3_read_little_else(mode, monkeypatch):
     monkeypatch.setattr("shardtool.audio.mp3._LONG_BYTES", 1000)
-    monkeypatch.setattr("shardtool.audio.mp3._SEARCH_BYTES", 64)
+    monkeypatch.setattr("shardtool.audio.view._SAMPLE_BYTES", 64)
     data = encoded("MP3", None, signal(600_000), 44100, bitrate_mode=mode, compression_level=0.3)
     whole = decode(data).waveform
     if mode == "VARIABLE":

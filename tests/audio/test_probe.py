@@ -6,27 +6,31 @@ import tracemalloc
 
 import numpy as np
 import pytest
+import soundfile
 from hypothesis import given
 from hypothesis import strategies as st
 
-from shardtool.audio import flac
+from shardtool.audio import flac, wav
 from shardtool.audio.decode import decode
 from shardtool.audio.info import AudioInfo
 from shardtool.audio.levels import measure
 from shardtool.audio.probe import probe
+from shardtool.audio.view import View, ViewFile
 from shardtool.errors import DataError, MissingExtraError
 from tests.audio.clips import (
+    ID3V1,
+    ID3V2,
     by_ffmpeg,
     encoded,
+    flagged_last,
+    ogg_pages,
     patched,
     probe_bytes,
     reference,
     signal,
+    with_total,
     without_xing,
 )
-
-ID3V1 = b"TAG" + bytes(125)
-ID3V2 = b"ID3\x04\0\0\0\0\x01\0" + bytes(128)
 
 
 def length(data):
@@ -57,9 +61,6 @@ def test_real_files_have_their_known_lengths(public, folder):
             assert_refused(data, "is cut off:")
         else:
             info = probe_bytes(data)
-            if b"iTunSMPB" in data and info.codec == "aac":  # PyAV 19 drops the end padding.
-                assert 0 <= int(row["frames"]) - info.num_samples < 2048
-                row["frames"] = info.num_samples
             found = (length(data), info.sample_rate, info.channels)
             assert found == tuple(int(row[n]) for n in ("frames", "sample_rate", "channels")), row
 
@@ -154,6 +155,35 @@ def test_wav_from_a_pipe(size, subtype):
         assert_refused(piped[:-1], "inside a sample")
 
 
+@pytest.mark.parametrize("size", [40_044, 40_036, 2**32 - 101])
+@pytest.mark.parametrize("riff_follows", [True, False])
+def test_wav_whose_writer_miscounted(size, riff_follows):
+    data = patched(encoded(), 40, size)
+    data = patched(data, 4, size + 36) if riff_follows else data
+    assert length(data) == 20_000
+    np.testing.assert_array_equal(decode(data).waveform, reference(encoded()))
+
+
+@pytest.mark.parametrize("missing", [1, 2, 42, 46, 9001])
+def test_a_cut_wav_names_the_option_that_accepts_it(missing):
+    whole = encoded(samples=signal(5000, 2))
+    assert_refused(whole[:-missing], "--allow-cut-wav")
+    kept = wav.with_true_size(whole[:-missing])
+    np.testing.assert_array_equal(reference(kept), reference(whole)[: (20_000 - missing) // 4])
+    assert length(kept) == len(reference(kept))
+    for other in (whole, kept, whole[:30], whole[:45], encoded("FLAC")[:-9], b"", ID3V2[:20]):
+        assert wav.with_true_size(other) is None
+
+
+def test_wav_of_64_bit_integers():
+    values = (signal() * 32768).astype("<i8")
+    header = patched(encoded(samples=np.zeros(80_000))[:44], 32, b"\x08\0\x40\0")
+    data = header + (values << 48).tobytes()
+    assert length(data) == 20_000
+    np.testing.assert_array_equal(decode(data).waveform, values / 32768)
+    assert_refused(by_ffmpeg("w64", "pcm_s64le", sample_format="s64"), "only from WAV")
+
+
 def test_wav_chunks():
     data = encoded()
     assert length(data[:36] + b"odd \3\0\0\0abc\0" + data[36:]) == 20_000
@@ -170,10 +200,8 @@ def test_wav_whose_size_wrapped_at_4_gib():
     head = encoded()[:512]
     info = probe(head, 44 + 40_000 + (1 << 32), lambda offset, count: bytes(count))
     assert info.num_samples == 20_000 + (1 << 31)
-
-
-def with_total(data, total):
-    return patched(data, 18, (int.from_bytes(data[18:26]) >> 36 << 36 | total).to_bytes(8))
+    view = View(head, 44 + 40_000 + (1 << 32), lambda offset, count: bytes(count))
+    assert soundfile.info(ViewFile(wav.parse(view).tidied(view))).frames == info.num_samples
 
 
 def test_flac_length_comes_from_its_frames():
@@ -233,11 +261,22 @@ def test_mp3_among_tags_and_damage():
 
 def test_ogg_pages_must_all_be_there():
     data = encoded("OGG", "OPUS", signal(80_000))
-    pages = [b"OggS" + page for page in data.split(b"OggS")[1:]]
+    pages = ogg_pages(data)
     assert length(data + ID3V1) == 80_000
     assert_refused(b"".join(pages[:-1]), "cut off")
     assert_refused(b"".join(pages[:3] + pages[4:]), "page is missing")
     assert_refused(data + data, "chains")
+
+
+def test_ogg_with_the_end_flag_on_its_last_two_pages():
+    data = encoded("OGG", "OPUS", signal(80_000))
+    *pages, early, last = ogg_pages(data)
+    flagged = b"".join([*pages, flagged_last(early), last])
+    assert length(flagged) == 80_000
+    np.testing.assert_array_equal(decode(flagged).waveform, reference(data))
+    end = decode(flagged, (79_000, 80_000)).waveform
+    np.testing.assert_array_equal(end, reference(data)[79_000:])
+    assert_refused(b"".join([*pages[:-1], flagged_last(pages[-1]), early, last]), "after its end")
 
 
 def test_mp3_damage_close_to_either_end():

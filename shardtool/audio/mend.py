@@ -1,0 +1,104 @@
+"""Audio that we read whole and soundfile, which most trainers use, may not; and its repair.
+
+This goes by headers. What soundfile does not claim to read, such as M4A, has no flaw here.
+"""
+
+from typing import NamedTuple
+
+from . import flac, mp3, wav
+from .extensions import extensions_for
+from .identify import identify
+from .tags import after_tags, id3_bytes
+from .view import HEAD_BYTES, ReadAt, View
+
+_SOUNDFILE_FORMATS = ("wav", "flac", "ogg", "spx", "aiff", "sph", "caf", "w64", "au", "voc")
+_WAV_CODECS = frozenset(wav.CODECS.values()) - {"wav/pcm_64"}
+_FLAC_CODECS = ("flac/pcm_16", "flac/pcm_24", "flac/pcm_s8")
+
+
+class Flaw(NamedTuple):
+    what: str
+    """Such as `several MP3s joined`."""
+    mended: View | None
+    """The same encoded samples under a sound header; None if they must be converted."""
+
+
+def is_usual(
+    name: str, head: bytes, size: int, read_at: ReadAt, codec: str | None, length: int | None
+) -> bool:
+    """At a glance, whether a probed field is rightly named and has no flaw. Most are."""
+    if name == "wav":
+        at = head.find(b"data", 36, HEAD_BYTES)
+        return (
+            codec in _WAV_CODECS
+            and head.startswith(b"RIFF")
+            and int.from_bytes(head[at + 4 : at + 8], "little") == size - at - 8
+            and (at == 36 or (at % 2 == 0 and head.count(b"fmt ", 0, at) == 1))
+        )
+    if name == "flac":
+        is_plain = codec in _FLAC_CODECS and head.startswith(flac.MAGIC)
+        return is_plain and flac.declared_length(head) == length
+    if name == codec == "mp3" and length:
+        view = View(head, size, read_at)
+        return mp3.declared_length(view, _plain_tag_bytes(view)) == length
+    return False
+
+
+def true_extensions(view: View, codec: str) -> tuple[str, ...]:
+    return extensions_for(view.read(after_tags(view), 16), codec)
+
+
+def find_flaw(whole: View, codec: str) -> Flaw | None:
+    """For audio that has been probed, and found to be of `codec`."""
+    tags = after_tags(whole)
+    untagged = whole.part(tags, whole.size)
+    view, stream = identify(untagged)
+    tagged = "audio behind an ID3 tag that its format does not allow" if tags else None
+    if wav.is_wav(untagged.read(0, 12)):
+        header = stream if isinstance(stream, wav.Wav) else wav.parse(untagged)
+        if isinstance(stream, mp3.Mp3) and (what := stream.flaw()):
+            return Flaw(what, None)
+        if codec == "wav/pcm_64" or (not header.info() and _needs_ffmpeg(whole)):
+            return _unknown(codec)
+        what = header.flaw or tagged
+        return Flaw(what, header.tidied(untagged)) if what else None
+    if stream and tags == _plain_tag_bytes(whole):
+        tagged = None
+    if isinstance(stream, mp3.Mp3):
+        what = stream.flaw() or tagged
+        return Flaw(what, stream.tidied()) if what else None
+    if isinstance(stream, flac.Flac):
+        if codec not in _FLAC_CODECS:
+            return _unknown(codec)
+        if stream.declared is None:
+            from .decode import reader_for
+
+            with reader_for(view, stream) as reader:
+                mended = flac.with_length(stream.stream, reader.info().num_samples)
+            return Flaw("a FLAC with a wrong length in its header, or none", mended)
+        return Flaw(tagged, stream.stream) if tagged else None
+    if codec not in ("opus", "vorbis"):
+        format, *_ = true_extensions(view, codec) or [None]
+        if format in _SOUNDFILE_FORMATS and _needs_ffmpeg(whole):
+            return _unknown(codec)
+    if view is not untagged:
+        return Flaw("an Ogg file with two last pages", view)
+    return Flaw(tagged, view) if tagged else None
+
+
+def _unknown(codec: str) -> Flaw:
+    return Flaw(f"audio of the rare kind {codec}", None)
+
+
+def _plain_tag_bytes(view: View) -> int:
+    """The size of one ID3 tag without a footer, which every reader of MP3 and FLAC passes over."""
+    header = view.read(0, 10)
+    return id3_bytes(header) if header.startswith(b"ID3") and len(header) == 10 else 0
+
+
+def _needs_ffmpeg(view: View) -> bool:
+    from .decode import reader_for
+    from .ffmpeg import FfmpegReader
+
+    with reader_for(*identify(view), whole=False) as reader:
+        return isinstance(reader, FfmpegReader)
