@@ -18,7 +18,8 @@ from . import options, output
 def command(out: str, layout: str, quiet: bool, **given: Any) -> None:
     """Write samples back to loose files.
 
-    Nothing is written outside DIR, or over a file that is there.
+    Nothing is written outside DIR, or over a file that is there. Run the same command again to
+    finish one that was interrupted.
 
     \b
     Example:

@@ -1,20 +1,20 @@
 """A folder that Hugging Face's `audiofolder` loader reads with every sample."""
 
+import io
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import partial
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 import msgspec
 
-from .. import storage
-from ..dataset import Dataset
 from ..errors import DataError, ShardtoolError
 from ..manifest.formats import columns
 from ..manifest.formats.columns import MetaColumns, Types
 from ..manifest.store import RowStore
+from ..notes import Note, Notes
 from ..sample import Sample
 from ..sources.loader_names import SPLIT_WORD, file_stem, meta_column, split_folder
 from ..sources.splits import split_of
@@ -24,31 +24,45 @@ from .held import Held
 _DATE = re.compile(r"\d{4}-\d\d-\d\d([ T][\d:.+Z-]+)?")
 
 
-def write(dataset: Dataset, output: Output) -> int:
-    samples, table = Held(dataset, _require_audio), _Table()
-    splits = set()
+_ROWS_AT_ONCE = 1024
+_MERGED = "splits that the loader merges, so that only the column `split` tells them apart"
+
+
+def write(samples: Held, output: Output, notes: Notes) -> int:
+    splits = {split_folder(sample.split) for sample in samples}
+    if merged := _merged(splits):
+        notes.add(Note(f"{_MERGED}: {', '.join(merged)}", matters=True))
+    table = _Table(has_splits=bool(merged))
     for sample in samples:
         table.add(sample)
-        splits.add(split_folder(sample.split))
-    _check_splits(splits)
     needs_types = any(map(table.is_ambiguous, samples))
     if needs_types:
         columns.require_parquet()
     rows: defaultdict[str, RowStore] = defaultdict(RowStore)
     for split, row in samples.map(partial(_write_sample, output, table)):
         rows[split].append(row)
-    for split, stored in rows.items():
-        name = f"{split}/metadata.{'parquet' if needs_types else 'jsonl'}"
-        with storage.publish(output.path_of(name)) as file:
-            if needs_types:
-                cells = (list(msgspec.json.decode(row).values()) for row in stored)
-                columns.write_parquet(file, table.types, cells)
-            else:
-                file.writelines(row + b"\n" for row in stored)
+    output.write_together(
+        (f"{split}/metadata.parquet", [_parquet(table.types, stored)])
+        if needs_types
+        else (f"{split}/metadata.jsonl", _lines(stored))
+        for split, stored in rows.items()
+    )
     return sum(map(len, rows.values()))
 
 
-def _require_audio(sample: Sample) -> None:
+def _parquet(types: Types, rows: RowStore) -> bytes:
+    file = io.BytesIO()
+    columns.write_parquet(file, types, (list(msgspec.json.decode(row).values()) for row in rows))
+    return file.getvalue()
+
+
+def _lines(rows: Iterable[bytes]) -> Iterator[bytes]:
+    rows = iter(rows)
+    while some := list(islice(rows, _ROWS_AT_ONCE)):
+        yield b"\n".join([*some, b""])
+
+
+def check(sample: Sample) -> None:
     if sample.audio_field is None:
         raise DataError("the sample has no audio, which an audio folder needs")
 
@@ -56,9 +70,10 @@ def _require_audio(sample: Sample) -> None:
 class _Table:
     """The columns, which must be the same in every split."""
 
-    def __init__(self) -> None:
+    def __init__(self, has_splits: bool) -> None:
         self._meta = MetaColumns()
-        self._has_text = self._has_keys = self._has_splits = False
+        self._has_text = self._has_keys = False
+        self._has_splits = has_splits
 
     def add(self, sample: Sample) -> None:
         self._meta.add(sample.meta)
@@ -90,15 +105,18 @@ class _Table:
         )
 
 
-def _check_splits(splits: Iterable[str]) -> None:
+def _merged(splits: set[str]) -> list[str]:
+    """The splits that the loader joins to others of their kind. Any worse mixture is refused."""
     meanings = {name: {word.lastindex for word in SPLIT_WORD.finditer(name)} for name in splits}
     for name, meaning in sorted(meanings.items()):
-        if len(meaning) != 1 and any(meanings.values()):
+        if len(meaning) != 1 and (len(splits) > 1 or meaning):
             which = f"the split {name!r}" if name else "samples without a split"
             raise ShardtoolError(
                 f"the loader knows only train, dev and test, and would misplace {which}",
                 remedy="unpack each on its own with --where, or edit `split` in a manifest",
             )
+    kinds = list(meanings.values())
+    return sorted(name for name, meaning in meanings.items() if kinds.count(meaning) > 1)
 
 
 def _write_sample(output: Output, table: _Table, sample: Sample) -> tuple[str, bytes]:

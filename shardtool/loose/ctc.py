@@ -11,10 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..analysis.features import Features, Kind, mixed_kinds
-from ..dataset import Dataset
-from ..errors import DataError
+from ..errors import DataError, ShardtoolError
 from ..manifest.frames import pickled
-from ..notes import Note
+from ..notes import Note, Notes
 from ..sample import Sample
 from .files import File, Output, field_file
 from .held import Held
@@ -24,11 +23,14 @@ LABEL_TYPES = ("phone39", "phone48", "phone61", CHARACTER, "character_capital_di
 """A sample's `TYPE.npy` field is that kind of labels."""
 
 _FEATURES = Features()
+_UNLABELLED = "sample(s) without a transcript, so without labels"
+
+check = _FEATURES.kind
 
 
-def write(dataset: Dataset, output: Output) -> int:
-    samples = Held(dataset, _FEATURES.kind)
-    alphabet = _survey(samples, dataset)
+def write(samples: Held, output: Output, notes: Notes) -> int:
+    _check_splits({sample.split for sample in samples})
+    alphabet = _survey(samples, notes)
     frames: defaultdict[str, dict[str, int]] = defaultdict(dict)
     for split, name, count in samples.map(partial(_write_sample, output, alphabet)):
         frames[split][name] = count
@@ -42,7 +44,15 @@ def write(dataset: Dataset, output: Output) -> int:
     return sum(map(len, frames.values()))
 
 
-def _survey(samples: Held, dataset: Dataset) -> dict[str, int]:
+def _check_splits(splits: set[str | None]) -> None:
+    if None in splits and len(splits) > 1:
+        raise ShardtoolError(
+            "only some samples have a split, and the others would go to train",
+            remedy="leave them out with --where, or give them a `split` in a manifest",
+        )
+
+
+def _survey(samples: Held, notes: Notes) -> dict[str, int]:
     """Refuse what would not make one set, and number the characters of the transcripts."""
     letters: set[str] = set()
     keys: dict[tuple[str, str], str] = {}
@@ -63,7 +73,7 @@ def _survey(samples: Held, dataset: Dataset) -> dict[str, int]:
         has_own_labels |= CHARACTER in labels
         needs_labels |= CHARACTER not in labels and sample.text is not None
         if sample.text is None and not labels:
-            dataset.notes.add(Note("sample(s) without a transcript, so without labels", sample.key))
+            notes.add(Note(_UNLABELLED, sample.key, matters=True))
     if has_own_labels and needs_labels:
         cause = "only some samples store character labels, and their alphabet is unknown"
         raise DataError(cause, remedy="unpack the two kinds apart")

@@ -34,8 +34,11 @@ def field_file(sample: Sample, name: str, *, expand: bool = False) -> File:
 class Output:
     """A folder, by its real path, for the length of one run."""
 
-    def __init__(self, folder: str) -> None:
+    def __init__(self, folder: str, mark: str, resumes: bool) -> None:
         self.folder = folder
+        self._mark = mark
+        """The file that tells of this run. One that is refused before it writes leaves none."""
+        self._resumes = self._is_marked = resumes
         self._made: set[str] = set()
 
     @unbroken()
@@ -44,16 +47,29 @@ class Output:
         written: list[str] = []
         try:
             for name, chunks in files:
-                if not storage.write_new(path := self.path_of(name), chunks):
-                    remedy = "unpack into an empty folder, and see that no key is used twice"
-                    raise DataError("the file exists already", path=path, remedy=remedy)
+                path = self._path_of(name)
+                if (self._resumes or not self._is_marked) and storage.exists(path):
+                    if not (self._resumes and _holds(path, chunks)):
+                        raise self._taken(path)
+                    continue
+                if not self._is_marked:
+                    storage.write_new(self._mark, [])
+                    self._is_marked = True
+                if not storage.write_new(path, chunks):
+                    raise self._taken(path)
                 written.append(path)
         except BaseException:
             for path in written:
                 storage.remove(path)
             raise
 
-    def path_of(self, name: str) -> str:
+    def _taken(self, path: str) -> DataError:
+        cause, remedy = "the file exists already", "unpack into an empty folder"
+        if self._resumes:
+            cause, remedy = f"{cause}, and holds something else", "move it away"
+        return DataError(cause, path=path, remedy=f"{remedy}, and see that no key is used twice")
+
+    def _path_of(self, name: str) -> str:
         """Its folder is made too."""
         if name[0] in "./" or "/." in name or "//" in name or "\0" in name:
             parts = [part for part in name.split("/") if part not in ("", ".")]
@@ -74,3 +90,10 @@ class Output:
                 raise DataError("a link leads out of the output folder", path=folder)
         storage.make_folder(folder)
         self._made.add(folder)
+
+
+def _holds(path: str, chunks: Iterable[bytes]) -> bool:
+    if os.path.islink(path) or not storage.is_file(path):
+        return False
+    with storage.open_file(path) as file:
+        return all(file.read(len(chunk)) == chunk for chunk in chunks) and not file.read(1)

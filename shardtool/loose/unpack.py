@@ -7,20 +7,29 @@ from functools import partial
 from importlib import import_module
 from typing import Any
 
+import msgspec
+from xxhash import xxh3_64, xxh3_64_hexdigest
+
 from .. import storage
 from ..ahead import ahead, all_bytes
 from ..dataset import Dataset, Source, opened
 from ..errors import DataError, UsageError
 from ..notes import Note
 from ..sample import Sample
-from ..sources.splits import split_of
+from ..sources.splits import as_split, split_of
+from ..sources.unfinished import RUNS
 from ..workers import thread_map
 from .files import Output, field_file
+from .held import Held
+from .run import has_begun, is_unused, writing
 
 LAYOUTS = ("plain", "audiofolder", "ctc")
 
 _UPLOADS = 32
-_SPLITS_LOST = "the paths do not tell the splits; --layout audiofolder keeps them"
+_SPLITS_LOST = (
+    "each split has its own folder, but their names will not all be read back as these splits; "
+    "--layout audiofolder records them"
+)
 
 
 def unpack(
@@ -33,7 +42,8 @@ def unpack(
     """Write the samples below `out`, and return their number.
 
     The plain layout has each field as `KEY.FIELD`; "audiofolder" is Hugging Face's, and "ctc" the
-    TIMIT loader's. Nothing is written outside `out`, or over a file. `options` are `Dataset`'s.
+    TIMIT loader's. Nothing is written outside `out`, or over a file, and the same call
+    finishes one that was interrupted. `options` are `Dataset`'s.
     """
     if layout not in LAYOUTS:
         raise UsageError(f"unknown layout {layout!r}", remedy=f"use {', '.join(LAYOUTS)}")
@@ -41,20 +51,50 @@ def unpack(
     folder = storage.real(os.fspath(out))
     dataset.avoid(folder)
     if layout == "plain":
-        write = partial(_write_plain, Output(folder))
+        return _unpack_plain(dataset, folder)
+    # Tables from an earlier run could not be extended, and loaders would miss the new samples.
+    cause = f"the {layout} layout needs a new or empty folder"
+    if not (is_unused(folder) or storage.is_folder(f"{folder}/{RUNS}")):
+        raise UsageError(cause, path=os.fspath(out), remedy="choose another")
+    module = import_module(f".{layout}", __package__)
+    samples = Held(dataset, module.check)
+    run = f"{layout}-{_digest_of_keys(samples)}"
+    if not (is_unused(folder) or has_begun(folder, run)):
+        cause += ", and this one holds an unfinished run with other samples or another layout"
+        raise UsageError(cause, path=os.fspath(out), remedy="empty it, or choose another")
+    with writing(folder, run) as output:
+        count: int = module.write(samples, output, dataset.notes)
+    return count
+
+
+def _digest_of_keys(samples: Held) -> str:
+    digest = xxh3_64()
+    for sample in samples:
+        digest.update(msgspec.json.encode([sample.key, sample.split, list(sample.fields)]))
+    return digest.hexdigest()
+
+
+def _digest_of_choice(dataset: Dataset) -> str:
+    """Of all that decides which samples a dataset gives, for when they are not known ahead."""
+    sources = [source if source == "-" else storage.real(source) for source in dataset.sources]
+    job = msgspec.structs.replace(dataset._job, salvages=False)
+    choice = sources, dataset.settings, job, dataset._limit, dataset._order, dataset.seed
+    plain = msgspec.to_builtins(
+        choice, order="deterministic", enc_hook=lambda it: getattr(it, "__dict__", None) or repr(it)
+    )
+    return xxh3_64_hexdigest(ascii(plain).encode())
+
+
+def _unpack_plain(dataset: Dataset, folder: str) -> int:
+    with writing(folder, f"plain-{_digest_of_choice(dataset)}") as output:
+        write = partial(_write_plain, output)
         if storage.is_url(folder):
             lost = Counter(dataset.unless_all_bad(_on_threads(dataset, write)))
         else:
             lost = Counter(dataset.map(write, probed=False))
-        if lost[True]:
-            dataset.notes.add(Note(_SPLITS_LOST))
-        return lost.total()
-    # Tables from an earlier run could not be extended, and loaders would miss the new samples.
-    if not storage.is_vacant(folder):
-        cause = f"the {layout} layout needs a new or empty folder"
-        raise UsageError(cause, path=os.fspath(out), remedy="choose another")
-    count: int = import_module(f".{layout}", __package__).write(dataset, Output(folder))
-    return count
+    if lost[True]:
+        dataset.notes.add(Note(_SPLITS_LOST, matters=True))
+    return lost.total()
 
 
 def _on_threads(dataset: Dataset, write: Callable[[Sample], bool]) -> Iterator[bool]:
@@ -77,7 +117,14 @@ def _on_threads(dataset: Dataset, write: Callable[[Sample], bool]) -> Iterator[b
 
 
 def _write_plain(output: Output, sample: Sample) -> bool:
-    """Returns whether the sample loses its split."""
+    """Returns whether the paths fail to tell the sample's split."""
+    stem, split = sample.key, sample.split
+    if split is not None and not (_tells(stem, split) or stem.startswith(f"{split}/")):
+        stem = f"{as_split(split) or '_'}/{stem}"  # Or else test would be mixed with train.
     fields = (field_file(sample, name) for name in sample.fields)
-    output.write_together((f"{sample.key}.{name}", chunks) for name, chunks in fields)
-    return sample.split not in (None, split_of(sample.key.rpartition("/")[0]))
+    output.write_together((f"{stem}.{name}", chunks) for name, chunks in fields)
+    return split is not None and not _tells(stem, split)
+
+
+def _tells(stem: str, split: str) -> bool:
+    return split_of(stem.rpartition("/")[0]) == split.lower()

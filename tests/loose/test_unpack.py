@@ -3,6 +3,9 @@ import io
 import json
 import os
 import pickle
+import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +13,7 @@ import pytest
 import soundfile
 
 import shardtool
-from tests.helpers import audio, npy, run, snapshot, spawn, tar, write_files
+from tests.helpers import audio, clips, npy, rows, run, snapshot, spawn, tar, write_files
 
 
 def manifest(*rows):
@@ -51,12 +54,111 @@ def test_links_are_not_followed_out():
 def test_no_file_is_replaced_and_no_half_sample_is_left(packed):
     write_files("out", {"utt01.wav": "mine"})
     assert "exists already" in run("unpack", packed, "-o", "out", status=1).stderr
-    assert {n: d for n, d in snapshot("out").items() if "utt01" in n or n[0] == "."} == {
+    assert {n: d for n, d in snapshot("out").items() if "utt01" in n or ".part" in n} == {
         "utt01.wav": b"mine"
     }
     for layout in ("audiofolder", "ctc"):
         result = run("unpack", packed, "-o", "out", "--layout", layout, status=2)
         assert "new or empty" in result.stderr
+
+
+LAYOUTS = ["plain", "audiofolder", "ctc"]
+KILLER = """
+import itertools, os, sys
+from shardtool import storage, unpack
+
+calls, write_new = itertools.count(1), storage.write_new
+source, out, layout, last = sys.argv[1:]
+
+def dying(chunks):
+    yield from chunks
+    if next(calls) == int(last):
+        os.kill(os.getpid(), 9)
+
+storage.write_new = lambda path, chunks: write_new(path, dying(chunks))
+unpack(source, out, layout=layout, jobs=1)
+"""
+
+
+def killed(source, out, layout, last=7):
+    """Unpack in a process that is killed in the middle of a file."""
+    done = subprocess.run([sys.executable, "-c", KILLER, source, out, layout, str(last)])
+    assert done.returncode == -signal.SIGKILL
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_a_killed_run_is_known_as_unfinished_and_resumes(layout):
+    write_files("in/train", clips(8))
+    run("unpack", "in", "-o", "whole", "--layout", layout)
+    killed("in", "above/out", layout)
+    below = "above/out/inputs" if layout == "ctc" else "above/out/train"
+    for source in ("above/out", "above", below):
+        assert "unfinished" in run("manifest", source, status=1).stderr
+    assert "unfinished" in run("verify", "above/out", status=1).output
+    assert "8 samples" in run("unpack", "in", "-o", "above/out", "--layout", layout).stderr
+    assert snapshot("above/out") == snapshot("whole")
+    assert sorted(os.listdir("above/out")) == sorted(os.listdir("whole"))
+    assert len(rows("above")) == 8
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_a_killed_run_resumes_in_a_bucket(bucket, layout):
+    write_files("in", clips(5))
+    out = f"{bucket.url}/out"
+    run("unpack", "in", "-o", "whole", "--layout", layout)
+    killed("in", out, layout, last=len(snapshot("whole")))
+    assert "unfinished" in run("manifest", out, status=1).stderr
+    run("unpack", "in", "-o", out, "--layout", layout)
+    assert snapshot(bucket.folder / "out") == snapshot("whole")
+    assert len(rows(out)) == 5
+
+
+@pytest.mark.parametrize(
+    ("layout", "name"),
+    [("plain", "u007.wav"), ("audiofolder", "metadata.jsonl"), ("ctc", "inputs/train/u000.npy")],
+)
+def test_resuming_takes_no_other_file_for_its_own(layout, name):
+    killed(write_files("in", clips(8)), "out", layout)
+    write_files("out", {name: "mine"})
+    said = run("unpack", "in", "-o", "out", "--layout", layout, status=1).stderr
+    assert name in said and "holds something else" in said
+    assert Path("out", name).read_text() == "mine"
+    assert "unfinished" in run("manifest", "out", status=1).stderr
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_only_the_same_command_finishes_a_run(layout):
+    killed(write_files("in", clips(8)), "out", layout)
+    other = ["unpack", "in", "-o", "out", "--layout", layout, "--where", "key=u007"]
+    run(*other, status=0 if layout == "plain" else 2)
+    assert "unfinished" in run("manifest", "out", status=1).stderr
+
+
+def test_a_refused_run_leaves_a_finished_folder_finished(packed):
+    run("unpack", packed, "-o", "out")
+    before = snapshot("out")
+    assert "exists already" in run("unpack", packed, "-o", "out", status=1).stderr
+    assert snapshot("out") == before and len(rows("out")) == 12
+
+
+def test_plain_keeps_splits_apart():
+    splits = {"a": "train", "b": "test", "dev/c": "dev", "train/d": "dev"}
+    source = manifest(*({"key": key, "split": split} for key, split in splits.items()))
+    assert "splits" not in run("unpack", source, "-o", "out").stderr
+    assert {row["key"]: row["split"] for row in rows("out")} == {
+        "train/a": "train",
+        "test/b": "test",
+        "dev/c": "dev",
+        "dev/train/d": "dev",
+    }
+    said = run("unpack", manifest({"key": "a", "split": "holdout"}), "-o", "other").stderr
+    assert "not all be read back" in said and list(snapshot("other")) == ["holdout/a.wav"]
+
+
+def test_ctc_puts_no_sample_into_train_beside_real_splits():
+    source = manifest({"key": "a", "split": "test"}, {"key": "b"})
+    assert "have a split" in run("unpack", source, "-o", "o", "--layout", "ctc", status=1).stderr
+    assert not Path("o").exists()
 
 
 @pytest.mark.parametrize("layout", ["plain", "audiofolder"])
@@ -109,7 +211,7 @@ def test_datasets_loads_every_sample(pairs, packed, loaded):
 AWKWARD = ["my_test_1", "spk/dev/u", "train", ".hid/u", "__x/u", "a\\b", "c::d", "e[1]", "é 007"]
 
 
-@pytest.mark.parametrize("splits", [[None], ["train", "dev-clean", "TEST"], ["other", None]])
+@pytest.mark.parametrize("splits", [[None], ["train", "dev-clean", "TEST"], ["other"]])
 def test_names_that_the_loader_would_misread_lose_nothing(loaded, splits):
     rows = [{"key": f"{k}-{n}", "split": s} for n, s in enumerate(splits) for k in AWKWARD]
     found = loaded(manifest(*rows))
@@ -139,9 +241,17 @@ def test_splits_whose_cells_look_different_still_load(loaded, train, test):
         assert found[name]["a"].get("n") == row.get("meta", {}).get("n")
 
 
-@pytest.mark.parametrize("other", ["holdout", None])
-def test_a_split_that_the_loader_would_drop_is_refused_before_writing(other):
-    source = manifest({"key": "a", "split": "train"}, {"key": "b", "split": other})
+def test_splits_that_the_loader_merges_keep_a_column(loaded):
+    found = loaded(manifest({"key": "a", "split": "dev-clean"}, {"key": "b", "split": "dev-other"}))
+    assert sorted(row["split"] for row in found["validation"].values()) == [
+        "dev-clean",
+        "dev-other",
+    ]
+
+
+@pytest.mark.parametrize(("one", "other"), [("train", "holdout"), ("train", None), ("fit", "hold")])
+def test_a_split_that_the_loader_would_misplace_is_refused_before_writing(one, other):
+    source = manifest({"key": "a", "split": one}, {"key": "b", "split": other})
     result = run("unpack", source, "-o", "out", "--layout", "audiofolder", status=1)
     assert "would misplace" in result.stderr
     assert not Path("out").exists()
