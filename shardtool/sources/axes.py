@@ -1,9 +1,10 @@
 """Which axis of a source's arrays is time."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import suppress
 from itertools import chain, islice
+from typing import NamedTuple
 
 from ..ahead import ahead
 from ..errors import ShardtoolError
@@ -17,10 +18,24 @@ from .settings import Found
 _AXIS_SAMPLES = 64
 _MOST_AXIS_SAMPLES = 512
 _LONGEST_HOP = 0.05  # Seconds. Clips that differ by less may have equally long features.
+_USUAL_WIDTHS = {13, 23, 26, 39, 40, 64, 80, 83, 100, 120, 123, 128, 257, 513, 768, 1024, 1025}
 
 
-def time_axes_of(found: Iterator[Found]) -> tuple[dict[str, int], Iterator[Found]]:
-    """The time axes among a source's first samples, and the source from its start."""
+class _Seen(NamedTuple):
+    """One sample's array, and the length and rate of its audio."""
+
+    shape: tuple[int, ...]
+    num_samples: int | None
+    rate: int | None
+
+
+def time_axes_of(
+    found: Iterator[Found], known: Container[str] = (), is_needed: bool = False
+) -> tuple[dict[str, int], Iterator[Found]]:
+    """The time axes among a source's first samples, and the source from its start.
+
+    Where they do not tell one that `is_needed`, and it is not `known` already, this asks for it.
+    """
     read = deque[Found]()
 
     def first_samples() -> Iterator[Sample]:
@@ -37,38 +52,74 @@ def time_axes_of(found: Iterator[Found]) -> tuple[dict[str, int], Iterator[Found
 
     first = islice(first_samples(), _MOST_AXIS_SAMPLES)
     fetched = ahead(first, lambda sample: probe_wants(sample) if sample.roles.arrays else [])
-    axes = _told_by(fetched)
+    axes = {}
+    for name, seen in _arrays_of(fetched).items():
+        if (axis := _by_variation(seen)) is None and name not in known:
+            axis = _by_length(seen[0])
+            if axis is None and (axis := _by_shape(seen)) is None and is_needed:
+                raise _unknown(name, seen)
+        if axis is not None:
+            axes[name] = axis
     return axes, chain(drain(read), found)
 
 
-def _told_by(samples: Iterable[Sample]) -> dict[str, int]:
-    """The time axis of each array field that the samples tell, or NOT_FEATURES.
-
-    The time axis is the one that varies. An array that keeps its shape while the audio's length
-    varies is something else, such as a speaker embedding. Past the first few, more are taken
-    only while nothing has varied. They are used up.
-    """
-    shapes: dict[str, set[tuple[int, ...]]] = {}
-    durations: dict[str, list[float]] = {}
+def _arrays_of(samples: Iterable[Sample]) -> dict[str, list[_Seen]]:
+    """By field. Past the first few, samples are taken only while nothing has varied."""
+    arrays: dict[str, list[_Seen]] = {}
     for count, sample in enumerate(samples, 1):
         fields = sample.fields
-        if arrays := [name for name in sample.roles.arrays if fields[name].time_axis is None]:
+        if names := [name for name in sample.roles.arrays if fields[name].time_axis is None]:
             sample.text, sample.meta = "", {}  # Of no interest, and perhaps in another encoding.
             with suppress(ShardtoolError):  # It is reported when its turn comes.
                 probe(sample)
-        for name in arrays:
+        for name in names:
             if (shape := fields[name].shape) is not None:
-                shapes.setdefault(name, set()).add(shape)
-                durations.setdefault(name, []).extend(filter(None, [sample.duration]))
-        if count >= _AXIS_SAMPLES and all(
-            _axis(shapes[n], durations[n]) is not None for n in shapes
-        ):
+                seen = _Seen(shape, sample.num_samples, sample.sample_rate)
+                arrays.setdefault(name, []).append(seen)
+        if count % _AXIS_SAMPLES == 0 and None not in map(_by_variation, arrays.values()):
             break
-    axes = {name: _axis(shapes[name], durations[name]) for name in shapes}
-    return {name: axis for name, axis in axes.items() if axis is not None}
+    return arrays
 
 
-def _axis(shapes: set[tuple[int, ...]], durations: list[float]) -> int | None:
-    if len(shapes) > 1:
+def _by_variation(seen: list[_Seen]) -> int | None:
+    """The time axis is the one that varies.
+
+    An array that keeps its shape while the audio's length varies is something else, such as a
+    speaker embedding.
+    """
+    if len(shapes := {each.shape for each in seen}) > 1:
         return 1 if len({rows for rows, _ in shapes}) == 1 else 0
-    return NOT_FEATURES if durations and max(durations) - min(durations) > _LONGEST_HOP else None
+    seconds = [count / rate for _, count, rate in seen if count and rate]
+    return NOT_FEATURES if seconds and max(seconds) - min(seconds) > _LONGEST_HOP else None
+
+
+def _by_length(seen: _Seen) -> int | None:
+    """The one axis that has as many frames as a usual hop makes of the audio."""
+    shape, count, rate = seen
+    if not count or not rate:
+        return None
+    # By frames a second and by hops in samples, with the ways that each treats the ends.
+    usual = {count * 100 // rate + ends for ends in (-2, -1, 0, 1)}
+    usual |= {count * 50 // rate + ends for ends in (-1, 0, 1)}
+    usual |= {count * 80 // rate + 1}
+    usual |= {count // hop + ends for hop in (256, 512) for ends in (0, 1)}
+    axes = [axis for axis, size in enumerate(shape) if size in usual and size > 1]
+    return axes[0] if len(axes) == 1 else None
+
+
+def _by_shape(seen: list[_Seen]) -> int | None:
+    """For a single row or column, and a lone array that is plainly frames by bins."""
+    rows, columns = seen[0].shape
+    if min(rows, columns) <= 1:
+        return NOT_FEATURES if seen[0].num_samples and min(rows, columns) else 0
+    is_plain = rows not in _USUAL_WIDTHS and (columns in _USUAL_WIDTHS or rows > columns)
+    return 0 if len(seen) == 1 and is_plain else None
+
+
+def _unknown(name: str, seen: list[_Seen]) -> ShardtoolError:
+    rows, columns = seen[0].shape
+    return ShardtoolError(
+        f"the arrays are all {rows} x {columns}, and nothing tells which axis is time",
+        field=name,
+        remedy=f"give --time-axis 0 for {rows} frames, or --time-axis 1 for {columns}",
+    )

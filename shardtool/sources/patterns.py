@@ -1,14 +1,16 @@
 """The paths and URLs that a source's name stands for."""
 
 import os
+import re
+import string
 from contextlib import suppress
-from itertools import islice
 
 from .. import limits, storage
 from ..errors import DataError, ShardtoolError, UsageError
 from ..shards import index
 from ..text import is_utf8
 
+_RANGE = r"\{(-?\d+(?=\.\.-?\d)|[A-Za-z](?=\.\.[A-Za-z]))\.\.(-?\d+|[A-Za-z])(?:\.\.-?(\d+))?\}"
 _ON_WEB = "a web server lists no folders, so name a file, a brace pattern or an indexed set"
 
 
@@ -23,10 +25,11 @@ def expand(source: str) -> list[str]:
     from braceexpand import braceexpand
 
     try:
-        names = list(islice(braceexpand(source), limits.PATTERN_NAMES + 1))
+        is_too_many = _count(source) > limits.PATTERN_NAMES
+        names = [] if is_too_many else list(braceexpand(source))
     except ValueError:  # The braces do not pair up, so they are part of a name.
         names = [source]
-    if len(names) > limits.PATTERN_NAMES:
+    if not names:
         raise UsageError(f"a pattern may stand for {limits.PATTERN_NAMES:,} names", path=source)
     paths = []
     for name, is_there in zip(names, storage.concurrently(_is_there, names, source), strict=True):
@@ -39,6 +42,25 @@ def expand(source: str) -> list[str]:
             )
         paths += found or [name]  # A gap in a range is one missing shard, reported in its turn.
     return [_absolute(path) for path in paths]
+
+
+def _count(pattern: str) -> int:
+    """How many names the braces stand for. `braceexpand` makes them all before it gives one."""
+    outer: list[tuple[int, int]] = []
+    earlier, current = 0, 1  # Names from the alternatives before this one, and from this one.
+    for token in re.finditer(rf"\\.|{_RANGE}|[{{,}}]", pattern):
+        if (first := token[1]) is not None:
+            place = int if first[-1].isdigit() else string.ascii_letters.swapcase().index
+            current *= abs(place(token[2]) - place(first)) // (int(token[3] or 1) or 1) + 1
+        elif token[0] == "{":
+            outer.append((earlier, current))
+            earlier, current = 0, 1
+        elif token[0] == "," and outer:
+            earlier, current = earlier + current, 1
+        elif token[0] == "}" and outer:
+            inner, (earlier, current) = earlier + current, outer.pop()
+            current *= inner
+    return earlier + current
 
 
 def _is_there(name: str) -> bool:
