@@ -10,6 +10,9 @@ TRANSCRIPTS = ("txt", "txt.gz", "lab", "lab.gz")
 
 METADATA = ("json", "json.gz")
 
+VIDEO = ("mp4", "3gp")
+"""Audio only where a sample has no other: beside a WAV, such a file may well have no sound."""
+
 
 class Roles(NamedTuple):
     audio: tuple[str, ...]
@@ -31,6 +34,7 @@ def roles_of(names: tuple[str, ...]) -> Roles:
         return name.removesuffix(".gz").count(".")
 
     audio = [name for name in names if extension(name) in AUDIO_EXTENSIONS]
+    audio = [name for name in audio if extension(name) not in VIDEO] or audio
     audio.sort(key=lambda name: (parts(name), AUDIO_EXTENSIONS.index(extension(name)), name))
     arrays = [name for name in names if extension(name) == "npy"]
     arrays.sort(key=lambda name: (parts(name), name))

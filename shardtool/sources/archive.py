@@ -1,9 +1,13 @@
 """A zip or tar of a corpus, as a folder whose path is the archive's."""
 
 import posixpath
+import stat
 from collections.abc import Iterator
+from contextlib import suppress
 from copy import copy
 from typing import TYPE_CHECKING
+
+from xxhash import xxh3_64
 
 from .. import limits, storage
 from ..errors import DataError
@@ -12,21 +16,29 @@ from ..notes import Note
 from ..shards.scan import file_members, split_name
 from ..tar import access, header, reader
 from ..tar.streams import compression_of
+from ..text import codec_of
 from . import layouts
 from .files import DISK, ZIP, Files
 
 if TYPE_CHECKING:
+    from zipfile import ZipInfo
+
     from .corpus import Corpus
 
 _SAMPLES_THAT_TELL = 64
 _UTF8_NAME = 0x800
+_LINKS = "member(s) ignored as links or special files"
 
 
 class Archive(Files):
-    """Paths outside it are not found, unless `reaches_disk`."""
+    """Paths outside it are not found, unless `reaches_disk`.
 
-    def __init__(self, path: str, reaches_disk: bool = False) -> None:
+    `encoding` is that of the names, unless they are UTF-8, which macOS and Linux write unmarked.
+    """
+
+    def __init__(self, path: str, encoding: str | None = None, reaches_disk: bool = False) -> None:
         self.path = path
+        self._encoding = encoding
         self.members: dict[str, Field] = {}
         self.remarks: list[Note | DataError] = []
         self._outside = DISK if reaches_disk else None
@@ -67,41 +79,69 @@ class Archive(Files):
             entry += "/"
         self._folders[folder].add(entry)
 
+    def _codec_for(self, names: list[bytes]) -> str:
+        codec = codec_of(self._encoding)
+        try:
+            b"/".join(names).decode()
+        except UnicodeDecodeError:
+            return "utf-8" if codec.startswith("utf") else codec  # Names are never UTF-16.
+        return "utf-8"
+
     def _zipped(self) -> Iterator[tuple[str, Field]]:
         from ..unzip import open_zip
 
-        for info in open_zip(self.path).infolist():
-            name = info.filename.replace("\\", "/")
-            if not info.flag_bits & _UTF8_NAME:  # macOS and Linux write UTF-8 without saying so.
-                name = name.encode("cp437", "replace").decode(errors="surrogateescape")
+        infos = open_zip(self.path).infolist()
+        unmarked = list(map(_unmarked_name, infos))
+        codec = self._codec_for(list(filter(None, unmarked)))
+        for info, raw_name in zip(infos, unmarked, strict=True):
+            name = raw_name.decode(codec, "surrogateescape") if raw_name else info.filename
+            name = name.replace("\\", "/")  # Only now: in GBK, that byte may be half a character.
             if info.file_size > limits.MEMBER_BYTES:
                 problem = storage.too_large(info.file_size, limits.MEMBER_BYTES)
                 self.remarks.append(problem.at(path=f"{self.path}/{name}"))
+            elif stat.S_ISLNK(info.external_attr >> 16):
+                self.remarks.append(Note(_LINKS, name, matters=True))
             elif not name.endswith("/"):
                 place = self.path, max(0, info.header_offset), info.file_size, info.filename
                 yield name, Field(*place, compression="zip")
 
     def _tarred(self, compression: str | None) -> Iterator[tuple[str, Field]]:
         plain = access.inflated_copy(self.path, compression) if compression else self.path
+        members = []
         for member in file_members(plain)[0]:
             if isinstance(member, DataError):
                 self.remarks.append(member.at(path=self.path))
-            if not isinstance(member, tuple):
-                continue
-            kind, raw_name, offset, size, data = member
-            name = raw_name.decode(errors="surrogateescape")
+            elif isinstance(member, tuple):
+                members.append((*member[:4], member[4] if member[0] is reader.HARD_LINK else b""))
+        codec = self._codec_for([member[1] for member in members])
+        for kind, raw_name, offset, size, link in members:
+            name = raw_name.decode(codec, "surrogateescape")
+            target = posixpath.normpath(link.decode(codec, "surrogateescape")).lstrip("/")
             if kind is reader.FILE:
                 field = Field(self.path, offset, size, name)
                 field.compression = compression  # type: ignore[assignment]
-                yield name, field
-            elif kind is reader.HARD_LINK and (target := self._target(data)):
-                yield name, target
+                is_recoded = codec != "utf-8" and not raw_name.isascii()
+                yield name, _known_by_hash(field) if is_recoded else field
+            elif kind is reader.HARD_LINK and target in self.members:
+                yield name, self.members[target]
             elif not name.endswith("/"):
-                self.remarks.append(Note("member(s) ignored as links or special files", name))
+                self.remarks.append(Note(_LINKS, name, matters=True))
 
-    def _target(self, link: bytes) -> Field | None:
-        name = posixpath.normpath(link.decode(errors="surrogateescape"))
-        return self.members.get(name.lstrip("/"))
+
+def _unmarked_name(info: "ZipInfo") -> bytes | None:
+    """The bytes of a name whose encoding the zip does not give. `zipfile` read them as cp437."""
+    is_marked = info.flag_bits & _UTF8_NAME or info.filename != info.orig_filename
+    return None if is_marked else info.filename.encode("cp437")
+
+
+def _known_by_hash(field: Field) -> Field:
+    """A row cannot hold the name that is in the tar, by which a changed tar is noticed."""
+    field.member, digest = None, xxh3_64()
+    with suppress(DataError):  # The tar is cut off, which reading the sample reports.
+        for chunk in copy(field).chunks():
+            digest.update(chunk)
+        field.xxh3 = digest.hexdigest()
+    return field
 
 
 def may_hold_tables(path: str) -> bool:

@@ -5,46 +5,62 @@ which for audio with transcripts beside it is at once.
 """
 
 import os
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cached_property
 from itertools import chain, groupby
 from typing import TYPE_CHECKING
 
-from ..errors import DataError, ShardtoolError
+from .. import storage
+from ..errors import DataError, ShardtoolError, UsageError
 from ..notes import Note
 from ..sample import Sample
 from ..shards import index
 from ..shards.shard import Shard
-from . import layouts, shards
+from . import layouts, shards, strays
 from .files import DISK, Files
-from .pairs import IGNORED, Pairs, is_audio_name
+from .pairs import Listing, Pairs, ignored, is_audio_name
 from .settings import Found, Settings
 from .splits import split_of
-from .walk import Folder, Listing, ShardSet, Step, walk
+from .unfinished import unfinished_above
+from .walk import Folder, ShardSet, Step, walk
 
 if TYPE_CHECKING:
     from .corpus import Corpus
     from .table import Table
 
-_SET_IGNORED = "shard set(s) ignored below loose audio"
+_SHARDS_IGNORED = "shard(s) or set(s) of shards ignored among the loose files"
 
 
-def read(root: str, settings: Settings, files: Files = DISK) -> Iterator[Found]:
+def read(root: str, settings: Settings) -> Iterator[Found]:
     if index.is_set(root) and settings.kind in (None, "shards"):
-        return shards.read_folder(root, settings)
-    return _Reader(root, settings, files).read()
+        return _read_set(root, settings)
+    return chain(unfinished_above(root, settings.avoid), _Reader(root, settings, DISK).read())
+
+
+def _read_set(folder: str, settings: Settings) -> Iterator[Found]:
+    is_indexed = settings.use_index and index.is_set(folder)
+    if is_indexed and (stray := strays.stray_in_set(folder, settings.avoid)):
+        if settings.kind != "shards":
+            raise ShardtoolError(
+                f"the folder is a shard set, but also holds {stray}, which is no part of the set",
+                path=folder,
+                remedy="move that out of the folder, or read the set alone with --from shards",
+            )
+        yield Note(f"only the set in {folder} is read, and not {stray}", matters=True)
+    yield from shards.read_folder(folder, settings)
 
 
 def read_archive(path: str, settings: Settings) -> Iterator[Found]:
     from .archive import Archive
 
     try:
-        archive = Archive(path, reaches_disk=settings.root is not None)
+        archive = Archive(path, settings.encoding, reaches_disk=settings.root is not None)
     except DataError as error:
         yield error.at(path=path)
         return
     yield from archive.remarks
-    yield from read(path, settings, archive)
+    yield from _Reader(path, settings, archive).read()
 
 
 def is_corpus(tar: str, settings: Settings) -> bool:
@@ -65,7 +81,7 @@ class _Reader:
         self.root = root.removesuffix("/")
         self.settings = settings
         self.files = files
-        self._kind = None if settings.kind == "archive" else settings.kind
+        self._kind = None if settings.kind == "archive" and files is not DISK else settings.kind
         self._seeks_tables = settings.use_index and self._kind not in ("pairs", "shards")
         self._tables: dict[str, list[Table]] = {}
         self._has_metadata = False
@@ -77,28 +93,43 @@ class _Reader:
         return Corpus(self.root, self.settings, self.files)
 
     def read(self) -> Iterator[Found]:
-        steps = walk(self.root, self.files, self.settings.avoid)
+        steps = self._walk()
         if self._kind == "pairs":
-            yield from self._loose(steps)
+            yield from self._unlabelled(steps)
+            return
+        if self._kind in ("shards", "archive"):
+            yield from self._containers(steps)
             return
         held: list[Step] = []
         for step in steps:
             held.append(step)
             self._note_tables(step)
             if isinstance(step, Listing) and self._decides_for_pairs(step):
-                yield from self._loose(chain(held, self._without_tables(steps, step)))
+                yield from self._unlabelled(chain(held, self._without_tables(steps, step)))
                 return
         listings = [step for step in held if isinstance(step, Listing)]
         if self._tables and (layout := self._layout()):
             yield from self._tabled(layout, held)
+        elif self._kind == "audiofolder" and not any(each.siblings.has_audio for each in listings):
+            cause = "--from audiofolder was given, but there is no metadata table or loose audio"
+            raise UsageError(cause, path=self.root)
         elif self._kind in layouts.ENDINGS and self._kind != "audiofolder":
             endings = ", ".join(layouts.ENDINGS[self._kind])
             cause = f"no {self._kind} table was found among the names that end in {endings}"
             raise ShardtoolError(cause, path=self.root, remedy="name the table itself")
-        elif self._kind != "shards" and any(map(self._has_samples, listings)):
+        elif any(map(self._has_samples, listings)):
             yield from self._labelled(self._loose(held), listings)
         else:
             yield from self._containers(held)
+
+    def _walk(self) -> Iterator[Step]:
+        return walk(self.root, self.files, self.settings.avoid)
+
+    def _check_has_metadata(self) -> None:
+        steps = self._walk()
+        if not any(layouts.candidates(step.names) for step in steps if isinstance(step, Folder)):
+            cause = "--drop-metadata does not apply, as there is no table to ignore"
+            raise UsageError(cause, path=self.root)
 
     def tables_in(self, step: Step) -> list[tuple[str, "Table"]]:
         if not (isinstance(step, Folder) and self._seeks_tables):
@@ -133,13 +164,7 @@ class _Reader:
         return True
 
     def _transcribed(self, listing: Listing) -> str | None:
-        """The key of a sample with a transcript of its own, if the listing has one."""
-        names = "\0".join(listing.names).lower()
-        if ".txt" in names or ".lab" in names:
-            for item in Pairs(self.root, self.files).samples(listing):
-                if isinstance(item, Sample) and item.roles.text:
-                    return item.key
-        return None
+        return Pairs(self.root, self.files).transcribed(listing)
 
     def _without_tables(self, steps: Iterable[Step], decider: Listing) -> Iterator[Step]:
         for step in steps:
@@ -170,17 +195,55 @@ class _Reader:
         layout, corpus = layouts.load(name), self._corpus
         by_folder = groupby(self._tables[name], lambda table: table.folder)
         tables = [table for _, found in by_folder for table in layout.choose(list(found))]
+        below: list[str] = []
         for step in steps:
             if isinstance(step, Listing):
                 corpus.expect(f"{self.root}/{step.prefix}", step.names)
-            elif isinstance(step, ShardSet):
-                yield Note(_SET_IGNORED, step.path)
             elif isinstance(step, Note | DataError):
                 yield step
+            below += self._shards_in(step)
         steps.clear()
-        for table in tables:
-            yield from layouts.read(name, table)
-        yield from corpus.leftovers()
+        items = chain.from_iterable(layouts.read(name, table) for table in tables)
+        names: set[str] = set()
+        for item in items:
+            if below and isinstance(item, Sample | DataError) and item.key:
+                names.add(strays.name_of(item.key))
+            yield item
+        leftovers = list(corpus.leftovers())
+        unused = {f"{self.root}/{note.example}" for note in leftovers} if below else set()
+        for path in below:
+            if path in unused or index.is_set(path):  # Some layouts have tars of their own.
+                yield self._passed_over(path, lambda: names, name)
+        yield from leftovers
+
+    def _shards_in(self, step: Step) -> list[str]:
+        if isinstance(step, ShardSet):
+            return [step.path]
+        if not isinstance(step, Listing) or self.files is not DISK:
+            return []
+        if not re.search(r"\.t(ar|[gbx]z)", "\0".join(step.names).lower()):
+            return []
+        names = (name for name in step.names if _is_numbered(name) and name[0] != ".")
+        return [f"{self.root}/{step.prefix}{name}" for name in names]
+
+    def _passed_over(self, path: str, names: Callable[[], Collection[str]], kind: str) -> Note:
+        """Shards below loose files are left out on request, or if they were packed from those."""
+        if self._kind is None:
+            strays.check_is_copy(path, names(), kind)
+        return Note(_SHARDS_IGNORED, path, matters=True)
+
+    @cached_property
+    def _loose_names(self) -> set[str]:
+        pairs = Pairs(self.root, self.files)
+        listings = (step for step in self._walk() if isinstance(step, Listing))
+        items = chain.from_iterable(map(pairs.by_name, listings))
+        return {strays.name_of(item.key) for item in items if isinstance(item, Sample)}
+
+    def _unlabelled(self, steps: Iterable[Step]) -> Iterator[Found]:
+        if self.settings.drop_labels:
+            cause = "--drop-labels does not apply, as these files get no labels from their folders"
+            raise UsageError(cause, path=self.root)
+        return self._loose(steps)
 
     def _loose(self, steps: Iterable[Step]) -> Iterator[Found]:
         if shard := self._own_shard():
@@ -190,23 +253,25 @@ class _Reader:
                 remedy="say which to read with --from pairs or --from shards",
             )
         self.settings.check_options("pairs", self.root)
+        if self.settings.drop_metadata:
+            self._check_has_metadata()
         pairs = Pairs(self.root, self.files)
         for step in steps:
+            for path in self._shards_in(step):
+                yield self._passed_over(path, lambda: self._loose_names, "pairs")
             if isinstance(step, Listing):
                 yield from pairs.samples(step)
-            elif isinstance(step, ShardSet):
-                yield Note(_SET_IGNORED, step.path)
-            elif not isinstance(step, Folder):
+            elif isinstance(step, Note | DataError):
                 yield step
 
     def _has_samples(self, listing: Listing) -> bool:
-        items = Pairs(self.root, self.files).samples(listing)
+        items = Pairs(self.root, self.files).by_name(listing)
         return any(not isinstance(item, Note) for item in items)
 
     def _has_side_files(self, listing: Listing) -> bool:
         if all(map(is_audio_name, listing.names)):
             return False
-        items = Pairs(self.root, self.files).samples(listing)
+        items = Pairs(self.root, self.files).by_name(listing)
         return any(isinstance(s, Sample) and len(s.fields) > len(s.roles.audio) for s in items)
 
     def _labelled(self, found: Iterator[Found], listings: list[Listing]) -> Iterator[Found]:
@@ -222,7 +287,7 @@ class _Reader:
             return found
         return labelled(found, classes)
 
-    def _containers(self, steps: list[Step]) -> Iterator[Found]:
+    def _containers(self, steps: Iterable[Step]) -> Iterator[Found]:
         """With no loose samples: the shards below the folder, and any archives of corpora."""
         sets: dict[str, None] = {}
         archives, others = [], []
@@ -240,22 +305,38 @@ class _Reader:
                         sets[os.path.dirname(path)] = None
                     else:
                         others.append(step.prefix + name)
+        if self._kind == "archive":
+            if not archives:
+                raise UsageError("--from archive was given, but there is none", path=self.root)
+            yield from (Note(_SHARDS_IGNORED, folder, matters=True) for folder in sets)
+            sets.clear()
+        for path in archives if sets else ():
+            if index.is_tar_name(os.path.basename(path)) or strays.is_zip_of_samples(path):
+                raise ShardtoolError(
+                    f"the folder holds both shards, in {next(iter(sets))}, and the archive {path}",
+                    path=self.root,
+                    remedy="name the shards themselves, or read the archives with --from archive",
+                )
+            others.append(os.path.relpath(path, self.root))
         for folder in sets:
-            yield from self._in_split(folder, shards.read_folder(folder, self.settings, archives))
-        for path in archives:
+            yield from self._in_split(folder, _read_set(folder, self.settings))
+        for path in () if sets else archives:
+            stem = path.rpartition(".")[0].removesuffix(".tar")
+            yield from self._in_split(stem, read_archive(path, self.settings))
+        for name in others:
             if sets:
-                others.append(os.path.relpath(path, self.root))
+                is_data = is_audio_name(os.path.basename(name)) or name.lower().endswith(".zip")
+                yield Note("file(s) ignored beside the shards", name, matters=is_data)
             else:
-                stem = path.rpartition(".")[0].removesuffix(".tar")
-                yield from self._in_split(stem, read_archive(path, self.settings))
-        what = "file(s) ignored beside the shards" if sets else IGNORED
-        yield from (Note(what, name) for name in others)
+                yield ignored(name)
 
     def _is_archive(self, path: str, name: str) -> bool:
-        if not self._seeks_tables or _is_numbered(name):
+        if not self._seeks_tables:
             return False
         if index.is_tar_name(name):
-            return self.settings.kind == "archive" or is_corpus(path, self.settings)
+            if self._kind == "archive":
+                return not storage.exists(index.rows_path(*os.path.split(path)))
+            return not _is_numbered(name) and is_corpus(path, self.settings)
         return name.lower().endswith(".zip")
 
     def _in_split(self, path: str, found: Iterable[Found]) -> Iterator[Found]:

@@ -1,47 +1,146 @@
 """Loose files, gathered into samples by name: `a.wav` collects `a.txt` and `a.npy.gz`."""
 
 import os
+import re
+import unicodedata
 from bisect import bisect_left
-from collections.abc import Iterator
-from functools import lru_cache
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property, lru_cache, partial
+from typing import NamedTuple
 
 from .. import storage
+from ..ahead import ahead
 from ..audio.names import AUDIO_EXTENSIONS
 from ..errors import DataError
 from ..field import Field
 from ..notes import Note
-from ..roles import TRANSCRIPTS, extension
+from ..roles import TRANSCRIPTS, VIDEO, extension
 from ..sample import Item, Sample, make_key
 from ..text import is_utf8
 from .files import DISK, Files
 from .splits import split_of
-from .walk import Listing
+from .timed import TIMED, set_aside_if_timed
 
 IGNORED = "file(s) ignored, as no audio has the same name"
 
 AUDIO = frozenset(AUDIO_EXTENSIONS)
 
+_NO_DATA = r"(?i)(readme|licen[cs]e|copying|changelog|notice|citation)[^/]*$|\.(md|pdf|html?)$"
+
+_composed = partial(unicodedata.normalize, "NFC")
+
+
+class Siblings:
+    """Everything in one folder, and what is worked out once for all of it."""
+
+    def __init__(self, names: list[str]) -> None:
+        self.names = names
+        """Sorted; folders end in a slash."""
+        self._by_family: dict[str, dict[str, list[str]]] = {}
+
+    @cached_property
+    def has_audio(self) -> bool:
+        return any(map(is_audio_name, self.names))
+
+    @cached_property
+    def respelt(self) -> dict[str, dict[str, str]]:
+        """Side files that write their audio's name with other code points, as macOS may.
+
+        By the name of the audio or array: each such file's name in that spelling, and its own.
+        """
+        if unicodedata.is_normalized("NFC", "/".join(self.names)):
+            return {}
+        files = {name for name in self.names if name[-1] != "/" and name[0] != "."}
+        audio = sorted(filter(is_audio_name, files))
+        arrays = sorted(name for name in files if extension(name.lower()) == "npy")
+        anchors = {_composed(_stem(name)): name for name in [*arrays, *audio]}
+        audio_stems, found = set(map(_stem, audio)), dict[str, dict[str, str]]()
+        for name in sorted(files.difference(audio)):
+            stem = name
+            while stem and _composed(stem) not in anchors:
+                stem = stem.rpartition(".")[0]
+            if stem and stem not in audio_stems:
+                anchor = anchors[_composed(stem)]
+                if (spelling := _stem(anchor) + name[len(stem) :]) not in files:
+                    found.setdefault(anchor, {})[spelling] = name
+        return found
+
+    @cached_property
+    def respelt_names(self) -> set[str]:
+        return {name for names in self.respelt.values() for name in names.values()}
+
+    def sharing_name_with(self, audio: str) -> list[str]:
+        """The files of the sample that an audio file anchors."""
+        first, names = audio.partition(".")[0], self.names
+        if (samples := self._by_family.get(first)) is None:
+            family = names[bisect_left(names, first + ".") : bisect_left(names, first + "/")]
+            endings = tuple(name[len(first) :] for name in family if name[-1] != "/")
+            groups = ([first + ending for _, ending in fields] for _, fields in _arrange(endings))
+            samples = {name: group for group in groups for name in group}
+            self._by_family = {first: samples}
+        return samples.get(audio, [audio])
+
+
+class Listing(NamedTuple):
+    """Consecutive files of one folder."""
+
+    prefix: str
+    """The folder's path below the root, ending in a slash unless empty."""
+    names: list[str]
+    siblings: Siblings
+
 
 class Pairs:
     """The samples of the listings below one root."""
 
-    def __init__(self, root: str, files: Files) -> None:
+    def __init__(self, root: str, files: Files, doubts_txt: bool = True) -> None:
         self._locate = files.locator_below(root)
         self._root = root.removesuffix("/")
         self._renamed: dict[str, str] = {}
+        self._doubts_txt = doubts_txt
+        """Reading every `.txt` here would be slow, so the first true transcript ends that."""
 
     def samples(self, listing: Listing) -> Iterator[Item]:
-        prefix, locate = listing.prefix, self._locate
-        folder, split = f"{self._root}/{prefix}", split_of(prefix)
-        has_audio = None
-        for first, endings in _families(listing.names):
-            if not (arrangement := _arrange(endings)):
-                if has_audio is None:
-                    has_audio = any(map(is_audio_name, listing.siblings))
-                arrangement = _arrange_features(endings, has_audio)
+        items = self.by_name(listing)
+        if _may_have(listing, ".lab", *[".txt"] * self._doubts_txt):
+            return self._without_timed(items)
+        return items
+
+    def transcribed(self, listing: Listing) -> str | None:
+        """The key of a sample with a transcript of its own, if the listing has one."""
+        if _may_have(listing, ".txt", ".lab"):
+            for item in self.samples(listing):
+                if isinstance(item, Sample) and item.roles.text:
+                    return item.key
+        return None
+
+    def _without_timed(self, items: Iterable[Item]) -> Iterator[Item]:
+        def wants(item: Item) -> list[storage.Wanted]:
+            name = item.roles.text if isinstance(item, Sample) else None
+            return item.fields[name].wanted() if isinstance(item, Sample) and name else []
+
+        for item in ahead(items, wants):
+            while isinstance(item, Sample) and (name := item.roles.text):
+                is_txt = name.startswith("txt")
+                if is_txt and not self._doubts_txt:
+                    break
+                if not set_aside_if_timed(item, name):
+                    self._doubts_txt &= not is_txt
+                    break
+                yield Note(TIMED, f"{item.key}.{name}", matters=True)
+            yield item
+
+    def by_name(self, listing: Listing) -> Iterator[Item]:
+        """The samples as their names alone tell, without reading a file."""
+        prefix, names, siblings = listing
+        folder, split, locate = f"{self._root}/{prefix}", split_of(prefix), self._locate
+        if siblings.respelt:
+            names, locate = self._spelt_alike(listing)
+        for first, endings in _families(names):
+            arrangement = _arrange(endings) or _arrange_features(endings, siblings.has_audio)
             for rest, fields in arrangement:
                 if rest is None:
-                    yield from (Note(IGNORED, prefix + first + ending) for _, ending in fields)
+                    yield from (ignored(prefix + first + ending) for _, ending in fields)
                     continue
                 key, stem = prefix + first + rest, folder + first
                 located = {name: locate(stem + ending) for name, ending in fields}
@@ -51,12 +150,22 @@ class Pairs:
                 else:
                     yield Sample(key=key, split=split, fields=located)
 
+    def _spelt_alike(self, listing: Listing) -> tuple[list[str], Callable[[str], Field]]:
+        """The names with side files spelt as their audio is, and how to find those."""
+        prefix, names, siblings = listing
+        own = {new: old for name in names for new, old in siblings.respelt.get(name, {}).items()}
+        folder = f"{self._root}/{prefix}"
+        paths = {folder + new: folder + old for new, old in own.items()}
+        names = sorted([*own, *(name for name in names if name not in siblings.respelt_names)])
+        return names, lambda path: self._locate(paths.get(path, path))
+
     def _checked(
         self, name: str, split: str | None, fields: dict[str, Field], paths: list[str]
     ) -> Item:
         key = make_key(name)
         if not all(map(is_utf8, paths)):
-            return DataError("the name is not UTF-8", path=paths[0], remedy="rename it")
+            remedy = "rename it, or if it is in an archive give --encoding"
+            return DataError("the name is not UTF-8", path=paths[0], remedy=remedy)
         if len(fields) < len(paths):
             cause = f"names differ only in letter case among {', '.join(paths)}"
             return DataError(cause, key=key, remedy="remove or rename one")
@@ -69,29 +178,32 @@ class Pairs:
         return Sample(key=key, split=split, fields=fields)
 
 
+def ignored(name: str) -> Note:
+    """For a file that is in no sample. It may be a transcript or audio under an unusual name."""
+    return Note(IGNORED, name, matters=not re.search(_NO_DATA, name))
+
+
 def of_file(path: str) -> Iterator[Item]:
     """The sample that one audio file anchors, with the files beside it that share its name."""
     folder, name = os.path.split(path)
     # A bucket keeps its own listings, and a web server has none.
-    names = (
-        DISK.names(folder)
-        if storage.is_url(folder)
-        else _names_in(folder, storage.status_of(folder))
-    )
-    names = names or [name]
-    first = name.partition(".")[0]
-    family = names[bisect_left(names, first + ".") : bisect_left(names, first + "/")]
-    listing = Listing("", [name for name in family if not name.endswith("/")], names)
-    for item in Pairs(folder, DISK).samples(listing):
-        paths = [field.path for field in item.fields.values()] if isinstance(item, Sample) else []
-        if path in paths or isinstance(item, DataError):
-            yield item
+    if storage.is_url(folder):
+        siblings = _siblings_of(folder, tuple(DISK.names(folder)))
+    else:
+        siblings = _siblings_of(folder, storage.status_of(folder))
+    listing = Listing("", siblings.sharing_name_with(name), siblings)
+    yield from Pairs(folder, DISK, doubts_txt=False).samples(listing)
 
 
 @lru_cache(maxsize=4)
-def _names_in(folder: str, status: storage.Status) -> list[str]:
+def _siblings_of(folder: str, version: object) -> Siblings:
     """A glob brings many files of one folder."""
-    return DISK.names(folder)
+    return Siblings(DISK.names(folder))
+
+
+def _may_have(listing: Listing, *extensions: str) -> bool:
+    names = "\0".join(listing.names).lower()
+    return bool(listing.siblings.respelt) or any(ending in names for ending in extensions)
 
 
 def is_audio_name(name: str) -> bool:
@@ -119,14 +231,17 @@ Arrangement = list[tuple[str | None, list[tuple[str, str]]]]
 @lru_cache(maxsize=256)
 def _arrange(endings: tuple[str, ...]) -> Arrangement:
     """Most families have the same endings, so this is worked out once."""
-    stems = {_stem(ending) for ending in endings if is_audio_name("_" + ending)}
+    audio = [ending for ending in endings if is_audio_name("_" + ending)]
+    stems = {_stem(ending) for ending in audio if extension(ending.lower()) not in VIDEO}
+    # `a.face.mp4` is a side file of `a.wav`, and a sample only by itself.
+    stems |= {_stem(ending) for ending in audio if _longest(stems, ending) is None}
     return _collect(stems, endings) if stems else []
 
 
 @lru_cache(maxsize=256)
 def _arrange_features(endings: tuple[str, ...], has_audio: bool) -> Arrangement:
     """Arrays anchor samples too; among audio only with a transcript, which `cmvn.npy` lacks."""
-    arrays = [_stem(ending) for ending in endings if extension(ending.lower()) == "npy"]
+    arrays = {_stem(ending) for ending in endings if extension(ending.lower()) == "npy"}
     texts = {
         stem
         for ending in endings
@@ -136,7 +251,7 @@ def _arrange_features(endings: tuple[str, ...], has_audio: bool) -> Arrangement:
     for array in arrays:
         if (transcribed := _longest(texts, array + ".")) is not None:
             stems.add(transcribed)
-        elif _longest(set(arrays), array) is None and not has_audio:
+        elif _longest(arrays, array) is None and not has_audio:
             stems.add(array)
     return _collect(stems, endings)
 

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from itertools import groupby
 
 from .. import storage
@@ -12,17 +12,15 @@ from ..shards import index
 from ..shards.index import REBUILD
 from ..shards.shard import Shard
 from .settings import Found, Settings
+from .splits import splits_of_shards
 
 UNLISTED = "tar file(s) ignored as no part of the indexed set"
 
-_SPLIT_WORDS = r"(train|dev|val|test|eval)"
 
-
-def read_folder(folder: str, settings: Settings, but: Container[str] = ()) -> Iterator[Found]:
-    """Every shard of one set. `but` has the paths of tars that are none."""
+def read_folder(folder: str, settings: Settings) -> Iterator[Found]:
+    """Every shard of one set."""
     settings.check_options("shards", folder)
-    names = [name for name in index.tar_names(folder) if f"{folder}/{name}" not in but]
-    return _read(folder, names, settings, whole=True)
+    return _read(folder, index.tar_names(folder), settings, whole=True)
 
 
 def read_named(paths: Iterable[str], settings: Settings) -> Iterator[Found]:
@@ -45,13 +43,14 @@ def _read(folder: str, names: list[str], settings: Settings, whole: bool) -> Ite
         except DataError as error:
             yield error
     if listing is None:
-        splits = _splits(names)
+        splits = splits_of_shards({name: _prefix(name) for name in names})
         yield from (Shard(os.path.join(folder, name), split=splits.get(name)) for name in names)
         return
     if storage.is_folder(index.side_path(folder, index.NEXT)):
         yield Note(
             f"an --append or --overwrite of {folder} is unfinished, so this is the set before it; "
-            f"run it again, or remove {index.side_path(folder, index.NEXT)}"
+            f"run it again, or remove {index.side_path(folder, index.NEXT)}",
+            matters=True,
         )
     if not whole:
         paths = (os.path.join(folder, name) for name in names)
@@ -62,7 +61,7 @@ def _read(folder: str, names: list[str], settings: Settings, whole: bool) -> Ite
         path = os.path.join(folder, name)
         if name not in entries:
             if index.name_prefix(name) is None:
-                yield Note(UNLISTED, name)
+                yield _unlisted(path, settings)
                 continue
             yield DataError(
                 "an extra shard that the index does not list", path=path, remedy=REBUILD
@@ -70,16 +69,16 @@ def _read(folder: str, names: list[str], settings: Settings, whole: bool) -> Ite
         yield Shard(path, entries.get(name))
 
 
-def _splits(names: list[str]) -> dict[str, str]:
-    """With no index, names like `train-000000.tar` beside `dev-000000.tar` tell the splits."""
-    prefixes = {name: prefix for name in names if (prefix := index.name_prefix(name))}
-    words = [prefix.split("-") for prefix in set(prefixes.values())]
-    shared = 0  # Words at the front that name the whole set, as in `ljspeech-train`.
-    for column in zip(*words, strict=False):
-        if len(set(column)) > 1 or re.match(_SPLIT_WORDS, column[0]):
-            break
-        shared += 1
-    splits = {name: "-".join(prefix.split("-")[shared:]) for name, prefix in prefixes.items()}
-    if len(words) > 1 and any(re.match(_SPLIT_WORDS, split) for split in splits.values()):
-        return {name: split for name, split in splits.items() if split}
-    return {}
+def _unlisted(path: str, settings: Settings) -> Note | DataError:
+    """For a tar that is not named like a shard, and so may be anything."""
+    if settings.kind == "shards":
+        return Note(UNLISTED, os.path.basename(path), matters=True)
+    remedy = "move it out of the folder, or read the set alone with --from shards"
+    return DataError("an extra tar that the index does not list", path=path, remedy=remedy)
+
+
+def _prefix(name: str) -> str:
+    """`train` for `train-000007.tar`, `train-00007-of-00100.tar` and `train.tar`."""
+    prefix = index.name_prefix(name)
+    stem = name.rpartition(".")[0].removesuffix(".tar") if prefix is None else prefix
+    return re.sub(r"[-_.]\d+[-_]of$", "", stem)

@@ -5,17 +5,43 @@ from functools import lru_cache
 
 _WORDS = "training|train|validation|valid|val|dev|testing|test|evaluation|eval"
 _WORD = rf"(?<![^-._ \d])({_WORDS})(?![^-._ \d])"
+_IN_SHARD_NAME = rf"(?i)(?<![a-z])({_WORDS})+(set|data)?(?![a-z])"
+_PLAIN_LETTERS = r"[a-z]+|[A-Z]+|k[Hh]z|[a-z]?([A-Z]+[a-z]{2,})+[A-Z]*|[A-Z][a-z]"
 
 
 @lru_cache(maxsize=256)
 def split_of(folder: str) -> str | None:
     """The split that a path below the source names: `dev-clean` for `LibriSpeech/dev-clean/84`."""
-    if not re.search(_WORDS, folder := folder.lower()):
+    if not re.search(_WORDS, folder.lower()):
         return None
-    named = [name for name in folder.split("/") if re.search(_WORD, name)]
+    # VoxCeleb has a folder for each speaker, and in that one for each video.
+    names = re.sub(r"(?<![^/])id\d{5}/[\w-]{11}(?![^/])", "", folder).split("/")
+    named = [n.lower() for n in names if re.search(_WORD, n.lower()) and not _is_random_id(n)]
     # In `test_data/train` and `train/test_tones` alike, the bare word is the split.
     bare = [name for name in named if re.fullmatch(_WORDS, name)]
     return as_split(bare[0] if bare else named[-1]) if named else None
+
+
+def _is_random_id(name: str) -> bool:
+    """An id of YouTube's or Spotify's form, with capitals where no word would have them."""
+    if not re.fullmatch(r"[\w-]{11}|[^\W_]{22}", name, re.ASCII):
+        return False
+    return not all(re.fullmatch(_PLAIN_LETTERS, run) for run in re.findall("[A-Za-z]+", name))
+
+
+def splits_of_shards(prefixes: dict[str, str]) -> dict[str, str]:
+    """By name, where prefixes such as `train` and `dev` tell the splits of unindexed shards."""
+    words = {prefix: re.split(r"(?<=[-_.])", prefix) for prefix in prefixes.values()}
+    shared = 0  # Words at the front that name the whole set, as in `ljspeech-train`.
+    for column in zip(*words.values(), strict=False):
+        if len({word.rstrip("-_.") for word in column}) > 1 or re.match(_IN_SHARD_NAME, column[0]):
+            break
+        shared += 1
+    splits = {prefix: as_split("".join(words[prefix][shared:])) for prefix in words}
+    if len(words) < 2 or not any(re.search(_IN_SHARD_NAME, s or "") for s in splits.values()):
+        return {}
+    # `shard` is what samples without a split are packed under.
+    return {n: split for n, p in prefixes.items() if (split := splits[p]) and split != "shard"}
 
 
 def split_in(table: str) -> str | None:

@@ -9,6 +9,8 @@ from ..errors import DataError
 from ..notes import Note
 from ..shards import index
 from .files import Files
+from .pairs import Listing, Siblings, is_audio_name
+from .unfinished import RUNS, unfinished_in
 
 HIDDEN = "hidden file(s) or folder(s) passed over"
 
@@ -20,16 +22,6 @@ class Folder(NamedTuple):
 
     prefix: str
     names: list[str]
-
-
-class Listing(NamedTuple):
-    """Consecutive files of one folder."""
-
-    prefix: str
-    """The folder's path below the root, ending in a slash unless empty."""
-    names: list[str]
-    siblings: list[str]
-    """Everything in the folder, sorted; folders end in a slash."""
 
 
 class ShardSet(NamedTuple):
@@ -45,7 +37,7 @@ def walk(root: str, files: Files, avoid: str | None = None) -> Iterator[Step]:
     """Symbolic links are followed, but no folder is entered twice."""
     real_root = storage.real(root)
     visited = {real_root}
-    stack = [(_entries(root, "", files), real_root.rstrip("/"))]
+    stack = [(_entries(root, "", files, is_output=real_root == avoid), real_root.rstrip("/"))]
     while stack:
         entries, real_parent = stack[-1]
         if (item := next(entries, None)) is None:
@@ -72,7 +64,7 @@ def _is_reached_anyway(real: str, real_root: str, prefix: str) -> bool:
     return is_alias or real_root.startswith(real)
 
 
-def _entries(root: str, prefix: str, files: Files) -> Iterator[Step | str]:
+def _entries(root: str, prefix: str, files: Files, is_output: bool = False) -> Iterator[Step | str]:
     """A folder's runs of files, and between them the prefixes of its subfolders."""
     try:
         names = files.names(f"{root}/{prefix}")
@@ -82,20 +74,24 @@ def _entries(root: str, prefix: str, files: Files) -> Iterator[Step | str]:
     if prefix and not _INDEXES.isdisjoint(names) and index.is_set(f"{root}/{prefix}"):
         yield ShardSet(f"{root}/{prefix[:-1]}")
         return
+    if f"{RUNS}/" in names and not is_output:
+        yield from unfinished_in(f"{root}/{prefix}".rstrip("/"), files)
     yield Folder(prefix, names)
     run: list[str] = []
+    siblings = Siblings(names)
     for name in names:
         if name[0] == "." or name == "__MACOSX/":
-            if not storage.is_staged(name):
-                yield Note(HIDDEN, prefix + name)
+            if not storage.is_staged(name) and name != f"{RUNS}/":
+                is_audio = name[:2] != "._" and is_audio_name(f"_{name}")  # `._` is macOS's.
+                yield Note(HIDDEN, prefix + name, matters=is_audio)
         elif name[-1] != "/":
             run.append(name)
         elif run and run[-1].partition(".")[0] == name.partition(".")[0]:
             yield prefix + name  # As `a.d/` between `a.b` and `a.e`, which must stay together.
         else:
             if run:
-                yield Listing(prefix, run, names)
+                yield Listing(prefix, run, siblings)
                 run = []
             yield prefix + name
     if run:
-        yield Listing(prefix, run, names)
+        yield Listing(prefix, run, siblings)

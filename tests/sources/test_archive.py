@@ -1,3 +1,6 @@
+import io
+import stat
+import tarfile
 import zipfile
 from functools import partial
 from pathlib import Path
@@ -88,6 +91,54 @@ def test_nothing_outside_an_archive_is_read(tmp_path):
     )
     keys, problems, _ = told("c.zip")
     assert (keys, len(problems)) == (["a"], 2)
+
+
+def gbk_zip(files):
+    """`zipfile` marks other names than ASCII as UTF-8, so the bytes are put in afterwards."""
+    names = {name: name.encode("gbk") for name in files}
+    stand_ins = {name: bytes([65 + n]) * len(raw) for n, (name, raw) in enumerate(names.items())}
+    data = zipped({stand_ins[name].decode(): content for name, content in files.items()})
+    for name, raw in names.items():
+        data = data.replace(stand_ins[name], raw)
+    return data
+
+
+def gbk_tar(files):
+    buffer = io.BytesIO()
+    with tarfile.open(None, "w", buffer, format=tarfile.GNU_FORMAT, encoding="gbk") as archive:
+        for name, data in files.items():
+            info = tarfile.TarInfo(name)
+            info.size = len(data)
+            archive.addfile(info, io.BytesIO(data))
+    return buffer.getvalue()
+
+
+@pytest.mark.parametrize(("name", "make"), [("c.zip", gbk_zip), ("c.tar", gbk_tar)])
+def test_names_are_in_the_encoding_that_is_given(name, make):
+    key = "语料/誠实"  # The second byte of 誠 is a backslash.
+    Path(name).write_bytes(make({f"{key}.txt": "你好".encode("gbk"), f"{key}.wav": WAV}))
+    assert "--encoding" in refusal(name, kind="archive")
+    listed = run("manifest", name, "--from", "archive", "--encoding", "gbk").stdout
+    run("pack", "-", "-o", "s", stdin=listed)
+    assert members("s") == {f"{key}.txt": "你好".encode(), f"{key}.wav": WAV}
+    Path(name).write_bytes(make({f"{key}.txt": b"else", f"{key}.wav": audio(16000, seed=1)}))
+    if name == "c.tar":
+        run("pack", "-", "-o", "stale", stdin=listed, status=1)
+
+
+def test_utf8_names_stay_so_whatever_the_encoding_of_the_text():
+    Path("c.tar").write_bytes(tar({"你好.txt": "你好".encode("gbk"), "你好.wav": WAV}))
+    assert texts("c.tar", kind="archive", encoding="gbk") == {"你好": "你好"}
+
+
+def test_the_target_of_a_link_in_a_zip_is_no_transcript():
+    with zipfile.ZipFile("c.zip", "w") as archive:
+        archive.writestr("a.wav", WAV)
+        link = zipfile.ZipInfo("a.txt")
+        link.external_attr = (stat.S_IFLNK | 0o777) << 16
+        archive.writestr(link, "../texts/a.txt")
+    assert texts("c.zip") == {"a": None}
+    assert "links" in told("c.zip")[2]
 
 
 def test_a_piped_zip_is_refused():

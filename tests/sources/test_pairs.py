@@ -2,11 +2,13 @@ import gzip
 import os
 import subprocess
 import sys
+import unicodedata
 
 import numpy as np
 import pytest
 
-from tests.helpers import clips, npy, tar, write_files
+import shardtool
+from tests.helpers import audio, clips, members, npy, run, tar, write_files
 from tests.sources.corpora import WAV, jsonl, read, refusal, texts, told
 
 FEATURES = npy(np.zeros((7, 3), np.float32))
@@ -58,6 +60,14 @@ def test_links_are_followed_without_looping():
         ("train/test_tones", "train"),
         ("my test (2)", "my_test_2"),
         ("contest/devices", None),
+        ("wav/speaker/Ab_val-3xYz", None),
+        ("wav/id10001/ab-dev_7xyz", None),
+        ("vox1_dev_wav/wav/id10001/Ab_val-3xYz", "vox1_dev_wav"),
+        ("LibriTTS/train-clean-100/19/198", "train-clean-100"),
+        ("TIMIT/TRAIN/DR1/FCJF0", "train"),
+        ("data/train_960", "train_960"),
+        ("a/b/Test_Set_01", "test_set_01"),
+        ("a/b/train_16kHz", "train_16khz"),
     ],
 )
 def test_splits_come_from_folders(folder, split):
@@ -99,6 +109,111 @@ def test_shards_by_pattern_list_and_folder():
             "dev000": "dev",
             "train000": "train",
         }
+
+
+@pytest.mark.parametrize(
+    "splits",
+    [
+        {"device-0": None, "valley-0": None},
+        {"train-0": "train", "shard-0": None},
+        {"train": "train", "test": "test"},
+        {"lj_train_0": "train", "lj_test_0": "test"},
+        {"lj-trainset-0": "trainset", "lj-holdout-0": "holdout"},
+        {"train-0-of-2": "train", "train-1-of-2": "train", "dev-0-of-1": "dev"},
+    ],
+)
+def test_splits_come_from_the_names_of_shards(splits):
+    write_files("c", {f"{name}.tar": tar({f"{name}.wav": WAV}) for name in splits})
+    assert {key: sample.split for key, sample in read().items()} == splits
+
+
+@pytest.mark.parametrize("forms", [("NFD", "NFC"), ("NFC", "NFD")])
+@pytest.mark.parametrize("source", ["c", "c/*.wav"])
+def test_names_match_however_their_accents_are_composed(forms, source):
+    one, other = (unicodedata.normalize(form, "é.à") for form in forms)
+    files = {f"{one}.wav": WAV, f"{other}.txt": "oui", f"{other}.npy": FEATURES, "f/x.md": ""}
+    write_files("c", files | {"g.wav": WAV, "g.txt": "non"})
+    found = read(source, time_axis=0)
+    assert {key: (s.text, len(s.fields)) for key, s in found.items()} == {
+        one.replace(".", "_"): ("oui", 3),
+        "g": ("non", 2),
+    }
+    assert ".txt" not in told(source, time_axis=0)[2]
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        "0 2000000 sil\n2000000 3100000 a\n",
+        "0 2000000 sil",
+        "\ufeff0.000000\t0.250000\thello there\r\n\\\t10.0\t99.0\r\n",
+        "0 3050 h#\n3050 4559 sh\n",
+        "separator ;\nnfields 1\n#\n    0.13000 125 pau\n",
+        "x^x-sil+hh=ax@x_x/A:0_0_0\n",
+        "".join(f"{n}00000 {n + 1}00000 a\n" for n in range(1, 900)),
+    ],
+    ids=["htk", "one line", "audacity", "timit", "festival", "hts", "long"],
+)
+def test_timed_labels_are_no_transcript_even_after_packing_and_unpacking(labels):
+    write_files("c", {"a.wav": WAV, "a.lab": "said", "b.wav": WAV, "b.lab": labels})
+    run("pack", "c", "-o", "s")
+    run("unpack", "s", "-o", "out")
+    for source in ("c", "c/*.wav", "s", "out"):
+        assert texts(source) == {"a": "said", "b": None}
+    assert members("s")["b.timed.lab"] == labels.encode()
+
+
+def test_a_folder_of_audacity_labels_has_no_transcripts_but_those_of_its_table():
+    write_files("c", {"a.wav": WAV, "a.txt": "0.000000\t0.250000\tbark\n"})
+    assert texts() == {"a": None}
+    write_files("c", {"list.csv": "path,text\na.wav,said\n"})
+    assert texts() == {"a": "said"}
+
+
+@pytest.mark.parametrize("text", ["1 2 3", "1990 2000 were good years", "0 1 2\n3 4 5", "#1 hit"])
+def test_spoken_numbers_are_a_transcript(text):
+    write_files("c", {"a.wav": WAV, "a.lab": text})
+    assert texts() == {"a": text}
+
+
+def test_a_video_beside_audio_is_a_side_file():
+    write_files("c", {"a.wav": WAV, "a.mp4": b"no sound", "a.face.mp4": b"none either"})
+    assert fields() == {"a": ["face.mp4", "mp4", "wav"]}
+
+
+def calls_to_read(source):
+    count = 0
+
+    def counter(frame, event, argument):
+        nonlocal count
+        count += 1
+
+    sys.setprofile(counter)
+    try:
+        assert list(shardtool.open(source, jobs=1))
+    finally:
+        sys.setprofile(None)
+    return count
+
+
+def test_a_glob_of_dotted_names_takes_linear_work():
+    for count in (100, 400):
+        write_files(str(count), {f"2024.01.{n:05}.wav": audio(9) for n in range(count)})
+    calls_to_read("100/*.wav")
+    assert calls_to_read("400/*.wav") < 5 * calls_to_read("100/*.wav")
+
+
+def test_dotted_names_of_arrays_take_linear_work(monkeypatch):
+    gathered = []
+
+    def counting_set(items=()):
+        gathered.append(len(made := set(items)))
+        return made
+
+    monkeypatch.setattr("shardtool.sources.pairs.set", counting_set, raising=False)
+    write_files("c", {f"feat.{n:05}.npy": FEATURES for n in range(200)})
+    assert len(read(time_axis=0)) == 200
+    assert sum(gathered) < 10 * 200
 
 
 def test_plain_folders_and_shards_import_no_layout(pairs):
