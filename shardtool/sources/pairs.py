@@ -6,6 +6,7 @@ import unicodedata
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property, lru_cache, partial
+from itertools import chain
 from typing import NamedTuple
 
 from .. import storage
@@ -102,8 +103,10 @@ class Pairs:
 
     def samples(self, listing: Listing) -> Iterator[Item]:
         items = self.by_name(listing)
-        if _may_have(listing, ".lab", *[".txt"] * self._doubts_txt):
-            return self._without_timed(items)
+        if _may_have(listing, ".lab"):
+            return self._without_timed(ahead(items, _transcript_bytes))
+        if self._doubts_txt and _may_have(listing, ".txt"):
+            return chain(self._without_timed(self._while_in_doubt(items)), items)
         return items
 
     def transcribed(self, listing: Listing) -> str | None:
@@ -114,12 +117,12 @@ class Pairs:
                     return item.key
         return None
 
-    def _without_timed(self, items: Iterable[Item]) -> Iterator[Item]:
-        def wants(item: Item) -> list[storage.Wanted]:
-            name = item.roles.text if isinstance(item, Sample) else None
-            return item.fields[name].wanted() if isinstance(item, Sample) and name else []
+    def _while_in_doubt(self, items: Iterator[Item]) -> Iterator[Item]:
+        while self._doubts_txt and (item := next(items, None)) is not None:
+            yield item
 
-        for item in ahead(items, wants):
+    def _without_timed(self, items: Iterable[Item]) -> Iterator[Item]:
+        for item in items:
             while isinstance(item, Sample) and (name := item.roles.text):
                 is_txt = name.startswith("txt")
                 if is_txt and not self._doubts_txt:
@@ -199,6 +202,12 @@ def of_file(path: str) -> Iterator[Item]:
 def _siblings_of(folder: str, version: object) -> Siblings:
     """A glob brings many files of one folder."""
     return Siblings(DISK.names(folder))
+
+
+def _transcript_bytes(item: Item) -> list[storage.Wanted]:
+    if isinstance(item, Sample) and (name := item.roles.text):
+        return item.fields[name].wanted()
+    return []
 
 
 def _may_have(listing: Listing, *extensions: str) -> bool:
