@@ -1,10 +1,14 @@
 """What a row says about its sample: the transcript, the metadata and times."""
 
+import re
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
 from ..errors import DataError
 from ..sample import Sample
+
+_DIGITS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
 
 
 def describe(sample: Sample, text: object, meta: dict[str, Any] | None = None) -> Sample:
@@ -25,6 +29,48 @@ def seconds(value: Any, what: str) -> float:
         if abs(number := float(value)) < 1e9:
             return number
     raise DataError(f"the {what} {value!r:.60} is not a number of seconds")
+
+
+def channel_number(value: object) -> int:
+    if not re.fullmatch(r"[0-9]{1,4}", text := str(value).strip()):
+        raise DataError(f"the channel {value!r:.60} is not one number, counted from 0")
+    return int(text)
+
+
+def take_speaker(row: dict[str, Any], column: str) -> None:
+    """Move a column to `speaker`. Another of that name is kept as `original_speaker`."""
+    speaker = row.pop(column, None)
+    if row.get("speaker") not in (None, "", speaker):
+        row["original_speaker"] = row["speaker"]
+    row["speaker"] = None if speaker == "" else speaker
+
+
+def is_normalised(text: str, raw: str) -> bool:
+    """Whether `text` is `raw` but for case, punctuation, and numbers or abbreviations in full."""
+    if text == raw:
+        return True
+    words, spelt = (re.findall(r"[^\W\d_]+", each.casefold()) for each in (raw, text))
+    if re.fullmatch(r"[\d._-]+", raw) or is_number(
+        raw
+    ):  # It may as well be a speaker or a duration.
+        return raw.isdecimal() and len(raw) == 1 and spelt == [_DIGITS[int(raw)]]
+    if not spelt:
+        return False
+    if "".join(words) == "".join(spelt):
+        return True
+    if not re.search(r"[\d&%]|\w\. ", raw):
+        return False
+    kept, short = set(spelt), set(re.findall(r"\b(\w{1,4})\. ", raw.casefold()))
+    return mostly(word in kept for word in words if word not in short)
+
+
+def is_number(cell: str) -> bool:
+    return re.fullmatch(r"[-+]?\d+([.,]\d+)?", cell) is not None
+
+
+def mostly(votes: Iterable[bool]) -> bool:
+    """Whether half or more are true, as they are of none."""
+    return sum(1 if vote else -1 for vote in votes) >= 0
 
 
 def declare(sample: Sample, duration: Any) -> None:

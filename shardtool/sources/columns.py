@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator, Sequence
 from copy import deepcopy
-from functools import cache, lru_cache, partial
-from itertools import chain, islice
+from functools import lru_cache, partial
+from itertools import chain, dropwhile
 from typing import Any, NamedTuple
 
 from ..errors import DataError, ShardtoolError
@@ -13,14 +13,16 @@ from ..notes import Note
 from ..roles import TRANSCRIPTS
 from ..sample import Item, Sample, make_key
 from . import flat, rows
-from .cells import declare, describe
-from .corpus import stem_of
+from .cells import declare, describe, is_normalised, mostly, take_speaker
+from .channels import channel_column
+from .corpus import name_part, stem_of
 from .loader_names import file_stem, meta_key
 from .pairs import is_audio_name
 from .rows import Row, Rows
 from .settings import Settings
 from .splits import as_split, split_of
 from .table import Table
+from .times import is_time_name, time_columns
 
 AUDIO_COLUMNS = (
     *("file_name", "audio_filepath", "audio_path", "audio_file", "audio_filename"),
@@ -44,6 +46,8 @@ class Columns(NamedTuple):
     key: str | None
     split: str | None
     has_escapes: bool
+    parts: frozenset[str]
+    """Those that may make a row a part of its recording."""
 
 
 def _bare(name: str) -> str:
@@ -52,8 +56,10 @@ def _bare(name: str) -> str:
 
 
 @lru_cache(maxsize=256)
-def columns_of(names: tuple[str, ...], audio: str | None, text: str | None) -> Columns:
-    """`audio` and `text` are the names that the user gave. Case and spacing do not count."""
+def columns_of(
+    names: tuple[str, ...], audio: str | None, text: str | None, speaker: str | None = None
+) -> Columns:
+    """`audio`, `text` and `speaker` are names that the user gave. Case and spacing do not count."""
     known = {_bare(name): name for name in reversed(names)}
 
     def first(*wanted: str) -> str | None:
@@ -65,11 +71,12 @@ def columns_of(names: tuple[str, ...], audio: str | None, text: str | None) -> C
         main,
         tuple(name for name in files if name != main and not audio),
         first(text) if text else first(*TEXT_COLUMNS),
-        first(*SPEAKER_KEYS),
+        first(speaker) if speaker else first(*SPEAKER_KEYS),
         first("duration"),
         first("key"),
         first("split"),
         any(meta_key(name) != name for name in names),
+        frozenset(name for name in names if is_time_name(name) or name.lower() == "channel"),
     )
 
 
@@ -90,18 +97,23 @@ def read(
     corpus, settings = table.corpus, table.settings
     confined = is_audiofolder or is_raw
 
-    @cache
-    def checked(names: tuple[str, ...]) -> Columns:
-        columns = columns_of(names, settings.audio_column, settings.text_column)
-        texts = [name for name in names if _bare(name) in map(_bare, TEXT_COLUMNS)]
-        if len(texts) > 1 and not settings.text_column:
-            others = ", ".join(name for name in texts if name != columns.text)
-            remark = f"the text is the column {columns.text}; --text-column can choose {others}"
-            corpus.notes.append(Note(remark))
-        return columns
+    named = settings.audio_column, settings.text_column, settings.speaker_column
+    first, found = rows.peek(_rows(table, bases, quoting=not is_raw))
+    if first and flat.is_flat(first[0]) and not (confined or any(named) or settings.times):
+        return flat.read(table, found, bases)
+    is_nested = any(isinstance(value, dict | list) for row in first[:1] for value in row.values())
+    if first:
+        _check_columns(table, first, is_nested and any(_files_in(deepcopy(first[0]), (), "")))
+    times, channels = time_columns(table, first), channel_column(table, first)
+    seen = set(chain.from_iterable(first))
 
     def make(row: Row) -> Sample:
-        columns = checked(tuple(row))
+        nonlocal times, channels
+        columns = columns_of(tuple(row), *named)
+        if not columns.parts <= seen:  # JSON rows may bring new keys at any point.
+            seen.update(row)
+            times = times or time_columns(table, [row])
+            channels = channels or channel_column(table, [row])
         listed = list(_files_in(row, columns.files, "")) if columns.files or is_nested else ()
         name = row.get(columns.audio or "")
         if columns.audio is not None and (name or not listed):
@@ -115,7 +127,11 @@ def read(
             sample.fields[prefix + path[len(stem_of(path)) + 1 :].lower()] = field
             sample.key = sample.key or corpus.key_of(path)
         text = row.pop(columns.text) if columns.text else None
-        if text is None:
+        is_part = channels is not None and channels.select(sample, row)
+        is_part |= times is not None and times.cut(sample, row)
+        if is_part:
+            name_part(sample)
+        elif text is None:
             _add_transcript_file(table, sample)
         split = str(row.pop(columns.split)) if columns.split and row[columns.split] else None
         key = str(row[columns.key] or "") if columns.key else ""
@@ -126,24 +142,14 @@ def read(
         if split:
             sample.split = as_split(split)
         if columns.speaker:
-            speaker = row.pop(columns.speaker)
-            row["speaker"] = None if speaker == "" else speaker
-        if columns.duration:
+            take_speaker(row, columns.speaker)
+        if columns.duration and not is_part:
             declare(sample, row[columns.duration])
         if is_audiofolder and columns.has_escapes:
             row = {meta_key(column): cell for column, cell in row.items()}
         return describe(sample, text, row)
 
-    found = _rows(table, quoting=not is_raw)
-    first = list(islice(found, 1))
-    is_nested = False
-    if first and isinstance(row := first[0][1], dict):
-        if flat.is_flat(row) and not (confined or settings.audio_column or settings.text_column):
-            return flat.read(table, chain(first, found), bases)
-        is_nested = any(isinstance(value, dict | list) for value in row.values())
-        if not (is_nested and any(_files_in(deepcopy(row), (), ""))):
-            _require_columns(table, list(row))
-    return table.each(chain(first, found), make)
+    return table.each(found, make)
 
 
 def _is_named_for(key: str, name: object, split: str | None, table: Table) -> bool:
@@ -152,38 +158,56 @@ def _is_named_for(key: str, name: object, split: str | None, table: Table) -> bo
     return isinstance(name, str) and any(file_stem(key, each) == stem_of(name) for each in splits)
 
 
-def _rows(table: Table, quoting: bool) -> Rows:
+def _rows(table: Table, bases: Sequence[str], quoting: bool) -> Rows:
     if table.name.endswith(".parquet"):
         return rows.parquet_rows(table)
     if table.name.endswith(".jsonl") or (table.head and table.head[0].lstrip()[0] == "{"):
         return rows.json_rows(table)
-    lines = table.lines()
-    first = list(islice(lines, rows.TITLE_LINES))
+    first, lines = rows.first_lines(table.lines(keep_blank=True))
     texts = [line for _, line in first]
     header = rows.find_header(texts, partial(score, table.settings))
     if header is None:
         widest = rows.find_header(texts[:1], len)
-        raise _no_column(table, "audio", widest.names if widest else [])
-    return rows.separated_rows(chain(first, lines), header, quoting)
+        raise rows.no_column(table, "audio", widest.names if widest else [])
+    lines = dropwhile(lambda line: line != first[header.place], lines)
+    return rows.separated_rows(lines, header, quoting, partial(table.has_file, bases=bases))
 
 
-def _require_columns(table: Table, names: list[str]) -> None:
-    found = score(table.settings, names)
-    if not found or (found == 1 and table.settings.text_column):
-        raise _no_column(table, "text" if found else "audio", names)
-    if found == 1 and len(names) > 1:
+def _check_columns(table: Table, first: list[Row], has_nested_files: bool) -> None:
+    settings, names = table.settings, list(dict.fromkeys(chain.from_iterable(first)))
+    named = settings.audio_column, settings.text_column, settings.speaker_column
+    columns = columns_of(tuple(names), *named)
+    if not (columns.audio or columns.files or (has_nested_files and not settings.audio_column)):
+        raise rows.no_column(table, "audio", names)
+    for role, wanted in zip(("text", "speaker"), named[1:], strict=True):
+        if wanted and getattr(columns, role) is None:
+            raise rows.no_column(table, role, names)
+    if columns.text and not settings.text_column:
+        _check_rivals(table, first, columns.text, names)
+    elif not columns.text and len(names) > 1 and not has_nested_files:
         remark = "a table has no usual column of transcripts; --text-column can name one"
+        others = [name for name in names if name not in (*columns, *columns.files)]
+        prose = [n for n in others if mostly(" " in str(row.get(n)) for row in first)]
+        remark += f", such as {', '.join(prose):.100}" if prose else ""
+        table.corpus.notes.append(Note(remark, matters=bool(prose)))
+
+
+def _check_rivals(table: Table, first: list[Row], text: str, names: list[str]) -> None:
+    """Of several usual columns of text one is taken only if they say the same."""
+    rivals = [name for name in names if name != text and _bare(name) in map(_bare, TEXT_COLUMNS)]
+    for rival in rivals:
+        pairs = [(str(row.get(text) or ""), str(row[rival])) for row in first if row.get(rival)]
+        if _bare(text) == "normalizedtext":
+            agree = mostly(bool(one) for one, _ in pairs)
+        else:
+            agree = mostly(is_normalised(*pair) or is_normalised(*pair[::-1]) for pair in pairs)
+        if not agree:
+            one, other = next(pair for pair in pairs if pair[0] != pair[1])
+            cause = f"the transcript may be {text} ({one!r:.60}) or {rival} ({other!r:.60})"
+            raise ShardtoolError(cause, path=table.path, remedy="choose with --text-column")
+    if rivals:
+        remark = f"the text is the column {text}; --text-column can choose {', '.join(rivals)}"
         table.corpus.notes.append(Note(remark))
-
-
-def _no_column(table: Table, role: str, names: list[str]) -> ShardtoolError:
-    wanted = getattr(table.settings, f"{role}_column")
-    cause = f"no column is named {wanted}" if wanted else "no column has a usual name for audio"
-    remedy = f"name one with --{role}-column"
-    if not table.is_named:
-        remedy += ", or pass the table over with --drop-metadata"
-    cause += f" (there are: {', '.join(names)[:300] or 'none'})"
-    return ShardtoolError(cause, path=table.path, remedy=remedy)
 
 
 def _files_in(row: Row, columns: Sequence[str], prefix: str) -> Iterator[tuple[str, Any]]:

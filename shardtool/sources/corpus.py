@@ -3,13 +3,14 @@
 import os
 import re
 import shlex
+import unicodedata
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from copy import copy
 
 from .. import storage
 from ..audio.depth import lossless_format
-from ..audio.info import AudioInfo
+from ..audio.info import AudioInfo, check_channel
 from ..audio.probe import probe
 from ..errors import DataError
 from ..field import Field
@@ -45,6 +46,7 @@ class Corpus:
         self._prefixes: dict[str, str] = {}
         self._unused: dict[str, set[str]] = {}
         self._listed: tuple[str | None, dict[str, str]] = None, {}
+        self._spellings: dict[str, dict[str, str]] = {}
         self._recordings: dict[tuple[str | None, ...], AudioInfo] = {}
 
     def names_in(self, folder: str) -> dict[str, str]:
@@ -68,9 +70,32 @@ class Corpus:
                 self._visited.add(folder)
         if name in unused:
             unused.remove(name)
+        elif (stored := self._as_stored(path)) != path:
+            return self.take(stored)
         elif not self.files.has(path):
             return None
         return self.files.locator(path)
+
+    def has(self, path: str) -> bool:
+        return self.files.has(self._as_stored(path))
+
+    def _as_stored(self, path: str) -> str:
+        """The path with its accents composed or not as the files' are: macOS decomposes them."""
+        if path.isascii() or "/" not in path:
+            return path
+        folder, _, name = path.rpartition("/")
+        folder = self._as_stored(folder)
+        if not name.isascii():
+            if folder not in self._spellings:
+                names: list[str] = []
+                with suppress(DataError, storage.DeniedError):
+                    names = [
+                        n.rstrip("/") for n in self.files.names(folder + "/") if not n.isascii()
+                    ]
+                self._spellings[folder] = {composed(n): n for n in names} | {n: n for n in names}
+            known = self._spellings[folder]
+            name = known.get(name) or known.get(composed(name), name)
+        return f"{folder}/{name}"
 
     def leftovers(self) -> Iterator[Note]:
         yield from self.notes
@@ -79,7 +104,8 @@ class Corpus:
             if folder in self._visited:
                 names = {n for n in names if is_audio_name(n)}
             for name in sorted(names):
-                yield Note(UNLISTED if is_audio_name(name) else UNUSED, prefix + name)
+                is_audio = is_audio_name(name)
+                yield Note(UNLISTED if is_audio else UNUSED, prefix + name, matters=is_audio)
 
     def below(self, path: str) -> str:
         """A path below the source; for one outside it, below the folder that the two share."""
@@ -113,11 +139,21 @@ class Corpus:
         container = self._measure("", field).codec.partition("/")[0]
         return container if container in AUDIO else "wav"
 
+    def recording(self, sample: Sample) -> AudioInfo:
+        """All of the recording that a sample's audio is, or is part of."""
+        name = sample.field_name(None)
+        return self._measure(name, sample.fields[name])
+
     def cut(self, sample: Sample, start: float, end: float | None) -> None:
         """Make a sample's audio a segment, given in seconds. All of a recording stays as it is."""
-        name = sample.field_name(None)
-        field = sample.fields[name]
-        info = self._measure(name, field)
+        for name in sample.roles.audio:
+            info = self._measure(name, sample.fields[name])
+            span = self._span(sample.key, info, start, end)
+            if span != (0, info.num_samples):
+                sample.fields[name].span = span
+                _store_as_cut(sample, name, info)
+
+    def _span(self, key: str, info: AudioInfo, start: float, end: float | None) -> tuple[int, int]:
         rate, count = info.sample_rate, info.num_samples
         length = count / rate
         end = length if end is None else end
@@ -125,15 +161,21 @@ class Corpus:
         span = (round(start * rate), min(count, round(end * rate))) if is_within else (0, 0)
         if span[0] == span[1]:
             cause = f"the segment {start:g}-{end:g} s is empty or not within the {length:g} s there"
-            raise DataError(cause, key=sample.key)
+            raise DataError(cause, key=key)
         if end > length + _ROUNDING:
-            self.notes.append(Note(CLIPPED, sample.key))
-        if span != (0, count):
-            if name.endswith(".gz"):
-                raise DataError("gzipped audio cannot be cut", key=sample.key, remedy="gunzip it")
-            del sample.fields[name]
-            field.span = span
-            sample.fields[lossless_format(info.codec)] = field
+            self.notes.append(Note(CLIPPED, key, matters=True))
+        return span
+
+    def select_channel(self, sample: Sample, channel: int) -> None:
+        """Make a sample's audio one channel, counted from 0. A mono recording stays as it is."""
+        name, info = sample.field_name(None), self.recording(sample)
+        try:
+            check_channel(channel, info.channels)
+        except DataError as error:
+            raise error.at(key=sample.key) from None
+        if info.channels > 1:
+            sample.fields[name].channel = channel
+            _store_as_cut(sample, name, info)
 
     def _measure(self, name: str, field: Field) -> AudioInfo:
         place = field.path, field.member, field.command
@@ -146,6 +188,26 @@ class Corpus:
             except DataError as error:
                 raise error.at(path=place[0]) from None
         return self._recordings[place]
+
+
+def composed(name: str) -> str:
+    return unicodedata.normalize("NFC", name)
+
+
+def name_part(sample: Sample) -> None:
+    """End the key in the channel and span, so that the parts of one recording differ."""
+    field = sample.fields[sample.field_name(None)]
+    if field.channel is not None:
+        sample.key += f"-ch{field.channel}"
+    if field.span is not None:
+        sample.key += f"-{field.span[0]}-{field.span[1]}"
+
+
+def _store_as_cut(sample: Sample, name: str, info: AudioInfo) -> None:
+    if name.endswith(".gz"):
+        raise DataError("gzipped audio cannot be cut", key=sample.key, remedy="gunzip it")
+    role, dot, _ = name.rpartition(".")
+    sample.fields[role + dot + lossless_format(info.codec)] = sample.fields.pop(name)
 
 
 def stem_of(path: str) -> str:

@@ -9,7 +9,7 @@ from ..manifest.formulas import unguarded
 from ..sample import Item, Sample
 from ..text import parse_json
 from . import manifest
-from .cells import describe, seconds
+from .cells import channel_number, describe, seconds
 from .rows import Row, Rows
 from .table import Table
 
@@ -34,7 +34,10 @@ def read(table: Table, rows: Rows, bases: Sequence[str]) -> Iterator[Item]:
             remedy = "make the manifest with --format jsonl or parquet, which say where it is"
             raise DataError("the row's audio is in no loose file", key=key, remedy=remedy)
         sample = table.sample(path, bases, key)
-        if not row.get("path"):
+        channel = row.get("channel")
+        if channel is not None:
+            table.corpus.select_channel(sample, channel_number(channel))
+        if row.get("start") is not None or not (row.get("path") or channel is not None):
             start, end = (seconds(row.get(edge), edge) for edge in ("start", "end"))
             table.corpus.cut(sample, start, end)
         sample.split = str(row.get("split") or "") or None

@@ -3,7 +3,6 @@
 import csv
 import io
 import re
-from collections import deque
 from collections.abc import Callable, Iterator
 from itertools import chain, islice
 from typing import Any, NamedTuple
@@ -11,7 +10,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from .. import limits
-from ..errors import DataError, import_extra
+from ..errors import DataError, ShardtoolError, import_extra
 from ..text import parse_json
 from .pairs import is_audio_name
 from .settings import Lines
@@ -25,8 +24,11 @@ Score = Callable[[list[str]], int]
 TITLE_LINES = 30
 """A header is among so many lines."""
 
-CELL_LINES = 1000
-"""A quoted cell spans at most so many."""
+FIRST_ROWS = 200
+"""What each column holds is told from so many rows."""
+
+_OFTEN_UNQUOTED = "\t|"
+"""Tables with these separators are often written with no quoting, so that a quote is text."""
 
 
 class Header(NamedTuple):
@@ -44,7 +46,11 @@ def column_name(cell: str) -> str:
 
 
 def cells_of(line: str, separator: str) -> list[str]:
-    return _quoted(line, separator, True) or line.split(separator)
+    """Of one line whose dialect is not known yet."""
+    try:
+        return next(csv.reader([line], delimiter=separator, strict=True, skipinitialspace=True))
+    except csv.Error:
+        return line.split(separator)
 
 
 def find_header(lines: list[str], score: Score) -> Header | None:
@@ -59,6 +65,22 @@ def find_header(lines: list[str], score: Score) -> Header | None:
     return best[1] if best and best[0] else None
 
 
+def peek(rows: Rows) -> tuple[list[Row], Rows]:
+    """The sound ones of the first rows, and all the rows again."""
+    first = list(islice(rows, FIRST_ROWS))
+    return [row for _, row in first if isinstance(row, dict)], chain(first, rows)
+
+
+def no_column(table: Table, role: str, names: list[str]) -> ShardtoolError:
+    wanted = getattr(table.settings, f"{role}_column")
+    cause = f"no column is named {wanted}" if wanted else "no column has a usual name for audio"
+    remedy = f"name one with --{role}-column"
+    if not (table.is_named or wanted):
+        remedy += ", or pass the table over with --drop-metadata"
+    cause += f" (there are: {', '.join(names)[:300] or 'none'})"
+    return ShardtoolError(cause, path=table.path, remedy=remedy)
+
+
 def json_rows(table: Table) -> Rows:
     for number, line in table.lines():
         try:
@@ -68,6 +90,20 @@ def json_rows(table: Table) -> Rows:
         if not isinstance(row, dict | DataError):
             row = DataError("the line is not a JSON object", remedy="try `jq -c '.[]'` on the file")
         yield number, row
+
+
+def toolkit_rows(table: Table) -> Rows:
+    """A toolkit's JSON lines with their keys in lower case, among them any that options name."""
+    first, rows = peek(
+        (number, {name.lower(): row[name] for name in row} if isinstance(row, dict) else row)
+        for number, row in json_rows(table)
+    )
+    names = list(dict.fromkeys(chain.from_iterable(first)))
+    for role in ("text", "speaker"):
+        wanted = getattr(table.settings, f"{role}_column")
+        if wanted and first and wanted.lower() not in names:
+            raise no_column(table, role, names)
+    return rows
 
 
 def parquet_rows(table: Table) -> Rows:
@@ -82,31 +118,111 @@ def parquet_rows(table: Table) -> Rows:
         raise DataError(f"cannot read it as Parquet: {error}", path=table.path) from None
 
 
-def separated_rows(lines: Lines, header: Header, quoting: bool) -> Rows:
-    """The rows below a header, with their cells as typed."""
+def first_lines(lines: Lines) -> tuple[list[tuple[int, str]], Lines]:
+    """The lines that a header may be among, and all the lines again, with the blank ones."""
+    seen, filled = [], []
+    for line in lines:
+        seen.append(line)
+        if line[1].strip():
+            filled.append(line)
+            if len(filled) == TITLE_LINES:
+                break
+    return filled, chain(seen, lines)
+
+
+class Dialect(NamedTuple):
+    separator: str
+    quoting: bool
+    is_padded: bool
+    """Whether spaces stand beside the separators."""
+    widths: range
+    """How many cells a row may have."""
+    has_file: Callable[[str], bool]
+    """Whether a cell names audio, without its extension."""
+
+    def records(self, lines: Lines) -> Iterator[tuple[int, list[str] | DataError]]:
+        """The cells of each row that is not empty, with the number of its first line."""
+        csv.field_size_limit(max(csv.field_size_limit(), limits.TEXT_BYTES))
+        separator, quoting = self.separator, self.quoting
+        for number, line in lines:
+            if quoting and '"' in line:
+                yield from self._quoted(number, line, lines)
+            elif line.strip():
+                yield number, line.split(separator)
+
+    def _quoted(
+        self, number: int, line: str, lines: Lines
+    ) -> Iterator[tuple[int, list[str] | DataError]]:
+        """The row that begins on this line. If it is not CSV, each of its lines is a row."""
+        taken = [(number, line)]
+
+        def texts() -> Iterator[str]:
+            yield line + "\n"
+            for following in lines:
+                taken.append(following)
+                yield "\n" * (following[0] - taken[-2][0] - 1) + following[1] + "\n"
+
+        cells = self._parse(texts())
+        if cells is not None and not (len(taken) > 1 and self._are_rows(taken, cells)):
+            yield number, cells
+            return
+        for number, line in taken:
+            cells = self._parse(iter([line]))
+            if cells is None and self.separator in _OFTEN_UNQUOTED:
+                cells = line.split(self.separator)
+            if cells is None:
+                cause = "a quoted cell is not closed, or takes in other rows"
+                yield (
+                    number,
+                    DataError(cause, remedy='quote the cell, and write each " in it as ""'),
+                )
+            elif line.strip():
+                yield number, cells
+
+    def _parse(self, texts: Iterator[str]) -> list[str] | None:
+        reader = csv.reader(
+            texts, delimiter=self.separator, strict=True, skipinitialspace=self.is_padded
+        )
+        try:
+            cells = next(reader)
+        except csv.Error:
+            return None
+        is_short = len(cells) < self.widths.start
+        return None if is_short and self.separator in _OFTEN_UNQUOTED else cells
+
+    def _are_rows(self, lines: list[tuple[int, str]], cells: list[str]) -> bool:
+        """Whether several of a record's lines are rows, which two stray quotes have joined."""
+        is_file = is_audio_name if any(map(is_audio_name, cells)) else self.has_file
+        typed = (line.split(self.separator) for _, line in lines)
+        rows = (row for row in typed if len(row) in self.widths)
+        return sum(any(is_file(cell.strip()) for cell in row) for row in rows) > 1
+
+
+def separated_rows(
+    lines: Lines, header: Header, quoting: bool, has_file: Callable[[str], bool]
+) -> Rows:
+    """The rows of lines that begin with the header, with their cells as typed."""
     names, separator = header.names, header.separator
     if repeated := [name for name in names if name and names.count(name) > 1]:
-        raise DataError(f"two columns are named {repeated[0]}", remedy="rename one")
+        raise DataError(f"two columns are named {repeated[0]:.60}", remedy="rename one")
     unnamed = [f"column_{place}" for place, name in enumerate(names, 1) if not name]
     keys = [name or f"column_{place}" for place, name in enumerate(names, 1)]
     width = len(keys)
     least = max(place for place, name in enumerate(names, 1) if name)
-    lines = islice(lines, header.place, None)
     header_line = next(lines)[1]
     padded = re.search(rf"\s{re.escape(separator)}|{re.escape(separator)} ", header_line)
-    is_sparing = separator in "\t|" and '"' not in header_line
-    splitter = _Splitter(lines, separator, range(least, width + 1), bool(padded), is_sparing)
-    for number, line in splitter:
-        cells = splitter.cells(number, line) if quoting and '"' in line else line.split(separator)
+    dialect = Dialect(separator, quoting, bool(padded), range(least, width + 1), has_file)
+    titles = [cell.strip() for cell in header.cells] if padded else header.cells
+    for number, cells in dialect.records(lines):
+        if isinstance(cells, DataError):
+            yield number, cells
+            continue
         if padded:
             cells = [cell.strip() for cell in cells]
-        if line == header_line or not (cells[0].strip() or "".join(cells).strip()):
+        if cells == titles or not (cells[0].strip() or "".join(cells).strip()):
             continue
-        if len(cells) != width and (len(cells) < least or "".join(cells[width:]).strip()):
-            expected = least if len(cells) < least else width
-            cause = f"the row has {len(cells)} cells, but the table has {expected} columns"
-            remedy = f"quote cells that hold {separator!r}" if len(cells) > width else None
-            yield number, DataError(cause, remedy=remedy)
+        if len(cells) != width and (problem := wrong_width(cells, dialect)):
+            yield number, problem
             continue
         row = dict(zip(keys, cells, strict=False))
         for key in unnamed:
@@ -115,75 +231,12 @@ def separated_rows(lines: Lines, header: Header, quoting: bool) -> Rows:
         yield number, row
 
 
-class _Splitter:
-    """Quotes count where they are well formed and swallow no other row. Elsewhere they are text."""
-
-    def __init__(
-        self, lines: Lines, separator: str, widths: range, padded: bool, is_sparing: bool
-    ) -> None:
-        """`is_sparing`: whatever wrote the table quotes a cell only where it has to."""
-        self._is_sparing = is_sparing
-        self._lines = lines
-        self._separator = separator
-        self._widths = widths
-        self._padded = padded
-        self._ahead = deque[tuple[int, str]]()
-        csv.field_size_limit(max(csv.field_size_limit(), limits.TEXT_BYTES))
-
-    def __iter__(self) -> Lines:
-        for line in self._lines:
-            yield line
-            while self._ahead:
-                yield self._ahead.popleft()
-
-    def cells(self, number: int, line: str) -> list[str]:
-        typed = line.split(self._separator)
-        cells = _quoted(line, self._separator, self._padded)
-        if cells is None:
-            return self._spanning(number, line) or typed
-        is_needless = self._is_sparing and not re.search(r'[",\t|]', "".join(cells))
-        if is_needless and not any(cell[-1:] == '"' and self._names_audio(cell) for cell in typed):
-            return typed
-        return typed if len(cells) < self._widths.start <= len(typed) else cells
-
-    def _spanning(self, number: int, text: str) -> list[str] | None:
-        """The cells of a row that goes on in the next lines."""
-        lines = [text]
-        for count in range(CELL_LINES):
-            if count == len(self._ahead):
-                self._ahead.extend(islice(self._lines, 1))
-            if count == len(self._ahead):
-                break
-            following, line = self._ahead[count]
-            text += "\n" * (following - number) + line
-            number = following
-            lines.append(line)
-            if self._names_audio(line) and any(map(self._names_audio, lines[:-1])):
-                break
-            if '"' in line and (cells := _quoted(text, self._separator, self._padded)):
-                if len(cells) not in self._widths or self._are_rows(lines):
-                    break
-                for _ in lines[1:]:
-                    self._ahead.popleft()
-                return cells
-        return None
-
-    def _names_audio(self, line: str) -> bool:
-        names = (cell.strip('" ').rpartition("/")[2] for cell in line.split(self._separator))
-        return any(map(is_audio_name, names))
-
-    def _are_rows(self, lines: list[str]) -> bool:
-        """Where files are named without extensions, rows are told by their width alone."""
-        widths = (line.count(self._separator) + 1 in self._widths for line in lines)
-        return all(widths) and not any(map(self._names_audio, lines))
-
-
-def _quoted(text: str, separator: str, padded: bool) -> list[str] | None:
-    try:
-        return next(csv.reader([text], delimiter=separator, strict=True, skipinitialspace=padded))
-    except csv.Error:
-        return None
-
-
-def lowered(row: Row) -> Row:
-    return {name.lower(): value for name, value in row.items()}
+def wrong_width(cells: list[str], dialect: Dialect) -> DataError | None:
+    """Empty cells at the end do not count."""
+    least, most = dialect.widths[0], dialect.widths[-1]
+    if len(cells) < least:
+        return DataError(f"the row has {len(cells)} cells, but the table has {least} columns")
+    if "".join(cells[most:]).strip():
+        cause = f"the row has {len(cells)} cells, but the table has {most} columns"
+        return DataError(cause, remedy=f"quote cells that hold {dialect.separator!r}")
+    return None

@@ -3,17 +3,17 @@
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property
-from typing import TypeVar
-
-import webencodings
+from itertools import islice
+from typing import Any, TypeVar
 
 from .. import storage
 from ..errors import DataError, ShardtoolError
 from ..field import Field
 from ..sample import Item, Sample, make_key
 from ..tar.streams import Read, Stream, after, compression_of
-from ..text import is_utf8, read_lines
+from ..text import decode_start, is_utf8, parse_json, read_lines
 from .corpus import Corpus
 from .pairs import AUDIO, is_audio_name
 from .settings import Lines
@@ -22,6 +22,7 @@ from .splits import split_in, split_of
 T = TypeVar("T")
 
 _HEAD_BYTES = 1 << 16
+_SHOWN_PATH = 500
 _USUAL_AUDIO = ("wav", "flac", "mp3", "opus", "ogg", "m4a", "sph", "WAV")
 _USUAL_PATH = re.compile(r"(?:[\w-]++/)*+[\w-]++\.(wav|flac|mp3|opus|ogg)").fullmatch
 
@@ -52,24 +53,44 @@ class Table:
             data = self._open(self.corpus.files.locator(self.path))(_HEAD_BYTES)
         except DataError:
             return []
-        text = webencodings.decode(data, self.settings.encoding or webencodings.UTF8)[0]
+        text = decode_start(data, self.settings.encoding)
         return [line for line in re.split(r"[\r\n]+", text.replace("\0", "")) if line.strip()]
+
+    @cached_property
+    def first_row(self) -> dict[str, Any]:
+        """Of JSON lines that are not our own rows; else it is empty."""
+        lines = self.head[:5]
+        if len(lines) == 1 and self.name.endswith(".jsonl") and self._stream is None:
+            with suppress(DataError):  # The row may be longer than the head.
+                read = self._open(self.corpus.files.locator(self.path))
+                whole = read_lines(read, self.path, self.settings.encoding)
+                lines = [line for _, line in islice(whole, 1)]
+        for line in lines:
+            with suppress(DataError):
+                if line.lstrip()[0] == "{" and isinstance(row := parse_json(line), dict):
+                    return {} if "key" in row and isinstance(row.get("fields"), dict) else row
+        if not self.is_json:
+            return {}
+        # An indented file, an array or a very long row: its keys say which reader is to judge it.
+        keys = re.findall(r'"([^"\\]+)"\s*:', "".join(self.head[:20]))
+        return {} if "fields" in keys else dict.fromkeys(keys)
+
+    @property
+    def is_json(self) -> bool:
+        return bool(self.head) and self.head[0].lstrip()[0] in "{["
 
     def forget_head(self) -> None:
         vars(self).pop("head", None)
+        vars(self).pop("first_row", None)
 
     def has_keys(self, *keys: str) -> bool:
-        """Whether it is JSON lines, not of our own rows, with these keys in its first row."""
-        first = next((line for line in self.head[:5] if line.lstrip()[:1] == "{"), "")
-        if self.head and self.head[0].lstrip()[0] == "[":  # An array, to be refused by name.
-            first = "".join(self.head[:20])
-        found = {key.lower() for key in re.findall(r'"(\w+)"\s*:', first)}
-        return "fields" not in found and found.issuperset(keys)
+        return {key.lower() for key in self.first_row}.issuperset(keys)
 
-    def lines(self) -> Lines:
-        if self._stream is not None:
-            return self._stream
-        return read_lines(self._open(self.field()), self.path, self.settings.encoding)
+    def lines(self, keep_blank: bool = False) -> Lines:
+        if self._stream is None:
+            read = self._open(self.field())
+            return read_lines(read, self.path, self.settings.encoding, keep_blank)
+        return self._stream if keep_blank else (line for line in self._stream if line[1].strip())
 
     def field(self) -> Field:
         return self.corpus.take(self.path) or Field(self.path)
@@ -124,9 +145,9 @@ class Table:
     def locate(self, written: object, bases: Sequence[str], confined: bool) -> tuple[str, Field]:
         """The path and field of a file that a row names. All rows use the base that first fits."""
         if not isinstance(written, str) or not (name := written.strip().replace("\\", "/")):
-            raise DataError(f"the row names no file, but has {written!r}")
+            raise DataError(f"the row names no file, but has {written!r:.60}")
         if "\0" in name:
-            raise DataError(f"{name} is no path of a file")
+            raise DataError(f"{name!r:.60} is no path of a file")
         is_plain = name[0] not in "./" and "/." not in name and "//" not in name
         is_absolute = name[0] == "/" or storage.is_url(name)
         tried = []
@@ -146,6 +167,8 @@ class Table:
             tried.append(path)
         for path in filter(storage.is_url, tried):
             storage.check_access(path)
+        if len(name) > _SHOWN_PATH:
+            raise DataError(f"the file is missing: there is no {name:.60}...")
         key = self.corpus.key_of(tried[0])
         remedy = None if self._base or is_absolute else "if it is elsewhere, give --root"
         cause = f"the file is missing: there is no {' or '.join(dict.fromkeys(tried))}"
@@ -153,13 +176,15 @@ class Table:
 
     def has_file(self, name: str, bases: Sequence[str]) -> bool:
         """Whether a name, perhaps without its extension, is that of audio."""
+        if len(name) > _SHOWN_PATH:
+            return False
         names = [name] if is_audio_name(name) else [f"{name}.{ending}" for ending in _USUAL_AUDIO]
-        return any(self.corpus.files.has(f"{base}/{name}") for base in bases for name in names)
+        return any(self.corpus.has(f"{base}/{name}") for base in bases for name in names)
 
     def _confine(self, name: str, is_absolute: bool, path: str, base: str) -> None:
         if is_absolute or not path.startswith((self.corpus.root + "/", base + "/")):
-            remedy = "if you trust the table, read it with --from table"
-            raise DataError(f"the path {name} leaves the corpus", remedy=remedy)
+            remedy = "if you trust it, name the table itself, with --from table if it has a header"
+            raise DataError(f"the path {name:.200} leaves the corpus", remedy=remedy)
 
     def _take(self, path: str) -> tuple[str, Field] | None:
         take = self.corpus.take

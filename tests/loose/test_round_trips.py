@@ -56,6 +56,16 @@ def test_no_metadata_takes_the_place_of_a_key_split_or_text(key, split):
     assert seen("out") == seen(source)
 
 
+@pytest.mark.parametrize("name", ["out", "m.csv"])
+def test_metadata_of_times_channels_or_other_text_stays_metadata(name):
+    meta = {"start": "0.02", "end": "0.05", "offset": "9", "channel": "1", "sentence": "other"}
+    source = listed({"key": "a", "text": "said", "meta": meta})
+    write_files(".", {"a.wav": audio(channels=2)})
+    command = ("unpack", "--layout", "audiofolder") if name == "out" else ("manifest",)
+    run(*command, source, "-o", name)
+    assert seen(name, "text", "meta", "num_samples", "channels") == {"a": ["said", meta, 1600, 2]}
+
+
 def test_another_key_column_is_metadata():
     write_files("c", {"music.wav": audio(), "metadata.csv": "file_name,key\nmusic.wav,c"})
     assert seen("c", "meta") == {"music": [{"key": "c"}]}
@@ -81,7 +91,15 @@ def test_ctc_trees_keep_text(segments):
 def test_manifests_keep_segments_splits_and_metadata(segments, format, name):
     if format == "parquet":
         pytest.importorskip("pyarrow")
-    run("manifest", segments, "--format", format, "-o", name)
+    run(
+        "manifest",
+        segments,
+        "--format",
+        format,
+        "-o",
+        name,
+        *["--all-splits"] * (format == "lhotse"),
+    )
     assert seen(name) == seen(segments)
     assert [s.read() for s in shardtool.open(name)] == [s.read() for s in shardtool.open(segments)]
 
@@ -102,7 +120,7 @@ def test_guards_against_formulas_can_be_undone():
 
 
 def test_nothing_in_a_kaldi_folder_is_called_ignored(segments):
-    run("manifest", segments, "--format", "kaldi", "-o", "data")
+    run("manifest", segments, "--format", "kaldi", "-o", "data", "--all-splits")
     run("frames", "data", "-o", "data/utt2num_frames")
     assert run("manifest", "data").stderr == ""
     assert seen("data", "text", "num_samples") == seen(segments, "text", "num_samples")

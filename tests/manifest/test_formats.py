@@ -2,6 +2,7 @@ import csv
 import gzip
 import io
 import json
+import shlex
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +26,7 @@ def manifest(*entries):
     lines = []
     for key, path, extras in entries:
         field = {"path": str(Path(path).resolve()), "span": extras.pop("span", None)}
+        field["channel"] = extras.pop("channel", None)
         lines.append(json.dumps({"key": key, "fields": {Path(path).suffix[1:]: field}, **extras}))
     Path("rows.jsonl").write_text("\n".join(lines))
     return "rows.jsonl"
@@ -113,7 +115,7 @@ def test_lhotse_imports_kaldi_segments(mixed):
         assert said.text == f"said {said.id}"
 
 
-@pytest.mark.parametrize("texts", [("one", "two\nlines"), ("one", ""), ("one", None), (None, None)])
+@pytest.mark.parametrize("texts", [("one", "two\nlines"), ("one", ""), (None, None)])
 def test_lhotse_imports_whole_kaldi_files_whatever_their_text(texts):
     lhotse = pytest.importorskip("lhotse")
     write_files(".", {"a b.wav": audio(1601), "c.wav": audio(1234)})
@@ -166,6 +168,84 @@ def test_formats_of_loose_files_refuse_shards(packed, format):
     assert not Path("out").exists()
 
 
+@pytest.mark.parametrize(
+    "kind",
+    [
+        {"format": "NIST"},
+        {"subtype": "FLOAT"},
+        {"subtype": "PCM_24"},
+        {"format": "MP3"},
+        {"channels": 2},
+    ],
+    ids=str,
+)
+def test_kaldi_refuses_audio_that_its_programs_cannot_read(kind):
+    write_files("c", {"a.wav": audio(**kind)})
+    refusal = run("manifest", "c", "--format", "kaldi", "-o", "data", status=1).stderr
+    assert ("--channel" if "channels" in kind else "16-bit WAV") in refusal
+    assert not Path("data").exists()
+
+
+def test_kaldi_gets_flac_through_the_command_of_its_recipes():
+    flac = write_files("c", {"it's a.flac": audio(format="FLAC")}).resolve() / "it's a.flac"
+    listed("c", "kaldi", "-o", "data")
+    [entry] = kaldi("data")["wav.scp"].values()
+    assert shlex.split(entry) == ["flac", "-c", "-d", "-s", str(flac), "|"]
+    assert [sample.read() for sample in shardtool.open("data")] == [flac.read_bytes()]
+
+
+@pytest.mark.parametrize("format", ["nemo", "wenet", "kaldi"])
+def test_a_missing_transcript_is_not_written_as_silence(format):
+    write_files("c", {"a.wav": audio(), "b.wav": audio(), "c.wav": audio()})
+    listed("c", format, "-o", "untranscribed")
+    assert len(list(shardtool.open("untranscribed"))) == 3
+    write_files("c", {"b.txt": "said"})
+    assert "no transcript" in run("manifest", "c", "--format", format, "-o", "no", status=1).stderr
+    listed("c", format, "-o", "some", "--skip-bad")
+    assert [sample.text for sample in shardtool.open("some")] == ["said"]
+
+
+def test_nemo_and_lhotse_get_the_language_by_either_name():
+    write_files(".", {"a.wav": audio()})
+    source = manifest(*((name, "a.wav", {"meta": {name: "cy"}}) for name in ("lang", "language")))
+    assert [row["lang"] for row in json_lines(listed(source, "nemo"))] == ["cy", "cy"]
+    cuts = json_lines(listed(source, "lhotse"))
+    assert [cut["supervisions"][0].get("language") for cut in cuts] == ["cy", "cy"]
+
+
+@pytest.fixture
+def sides():
+    """The right channel of a file, and a segment of its left; and the samples of each."""
+    write_files(".", {"a.wav": audio(channels=2)})
+    wave = soundfile.read("a.wav", dtype="float32")[0]
+    parts = {"left": {"channel": 0, "span": (400, 800)}, "right": {"channel": 1}}
+    source = manifest(*((key, "a.wav", part) for key, part in parts.items()))
+    return source, {"left": wave[400:800, 0].tolist(), "right": wave[:, 1].tolist()}
+
+
+@pytest.mark.parametrize("format", ["lhotse", "kaldi", "csv", "parquet"])
+def test_a_channel_is_written_and_reads_back(sides, format):
+    if format == "parquet":
+        pytest.importorskip("pyarrow")
+    source, waves = sides
+    listed(source, format, "-o", f"m.{format}")
+    samples = shardtool.open(f"m.{format}")
+    assert {s.key: soundfile.read(io.BytesIO(s.read()))[0].tolist() for s in samples} == waves
+
+
+def test_lhotse_reads_one_channel(sides):
+    lhotse = pytest.importorskip("lhotse")
+    listed(sides[0], "lhotse", "-o", "cuts.jsonl")
+    cuts = lhotse.load_manifest("cuts.jsonl")
+    lhotse.validate(cuts, read_data=True)
+    assert {cut.id: cut.load_audio().ravel().tolist() for cut in cuts} == sides[1]
+
+
+@pytest.mark.parametrize("format", ["nemo", "wenet"])
+def test_formats_without_channels_refuse_one(sides, format):
+    assert "one channel" in run("manifest", sides[0], "--format", format, status=1).stderr
+
+
 def test_keys_select_the_same_samples_again(packed):
     run("manifest", packed, "--sort", "--limit", 4, "-o", "some.keys")
     shortest = [row["key"] for row in rows(packed, "--sort", "--limit", 4)]
@@ -202,7 +282,7 @@ def test_late_and_uneven_metadata_loses_nothing():
     write_files(".", {"a.wav": audio()})
     metas = [{"n": 1, "any": 1, "big": 2**70}, {"n": 1.5, "any": "007", "late": ["x"]}, None]
     source = manifest(*((f"k{n}", "a.wav", {"meta": meta}) for n, meta in enumerate(metas)))
-    run("manifest", source, "-o", "m.parquet")
+    assert "mixed types written as text: any" in run("manifest", source, "-o", "m.parquet").stderr
     table = parquet.read_table("m.parquet").to_pydict()
     assert {name: cells for name, cells in table.items() if name.startswith("meta")} == {
         "meta.n": [1.0, 1.5, None],
@@ -271,11 +351,12 @@ def test_every_format_has_the_speaker_that_the_statistics_count(name):
 @pytest.mark.parametrize(
     "command", ["vocab", "cmvn", "batches --batch-size 2", "manifest --format nemo"]
 )
-def test_taking_several_splits_as_one_is_told(command):
+def test_several_splits_are_taken_as_one_only_when_asked(command):
     write_files(".", {"a.wav": audio()})
     source = manifest(*((s, "a.wav", {"split": s, "text": "a"}) for s in ("train", "test")))
-    assert "several splits" in run(*command.split(), source).stderr
-    assert "several splits" not in run(*command.split(), source, "--where", "split=train").stderr
+    assert "several splits" in run(*command.split(), source, status=2).stderr
+    run(*command.split(), source, "--where", "split=train")
+    run(*command.split(), source, "--all-splits")
 
 
 def test_frames_of_no_sample_are_not_written():

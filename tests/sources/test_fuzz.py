@@ -10,13 +10,15 @@ from tests.helpers import audio, write_files
 from tests.sources.corpora import WAV, jsonl, told, zipped
 
 SOURCES = [{"type": "file", "channels": [0], "source": "a.wav"}]
-CUT = {"id": "k", "start": 0.1, "duration": 0.5, "supervisions": [{"start": 0, "duration": 1}]}
+CUT = {"id": "k", "start": 0.1, "duration": 0.5, "supervisions": [{"start": 0, "duration": 0.5}]}
 TABLES = {
     "metadata.csv": 'file_name,text,duration,split\na.wav,"x, y",1,dev\n',
     "lj/metadata.csv": "../a|1|one\n",
     "metadata.jsonl": jsonl({"file_names": ["a.wav"], "t": {"x_file_name": "a.wav"}, "text": "x"}),
+    "vits/metadata.csv": "../a|One two.|0|1.5\n../a|Three.|0|2\n",
+    "times.csv": "path,text,start,end,channel\na.wav,x,0.1,0:00.5,0\n",
     "t.tsv": "client_id\tpath\tsentence\np\ta.wav\tx\n",
-    "segments": "u r 0.1 0.5\n",
+    "segments": "u r 0.1 0.5 0\n",
     "1.trans.txt": "a x\n",
     "m.json": jsonl({"audio_filepath": "a.wav", "offset": 0.1, "duration": 0.5, "text": "x"}),
     "data.list": jsonl({"key": "k", "wav": "a.wav", "txt": "x", "start": 0, "end": 0.5}),

@@ -85,6 +85,83 @@ def test_ljspeech_saved_by_a_spreadsheet(separator, quoting):
     assert [problem.line for problem in told()[1]] == [1]
 
 
+def listing(content, name="metadata.csv"):
+    write_files("c", {f"wavs/{n}.wav": WAV for n in "ab"} | {name: content})
+
+
+def said(source="c", **options):
+    return [(sample.text, sample.meta) for sample in read(source, **options).values()]
+
+
+@pytest.mark.parametrize(
+    ("form", "speaker", "more"),
+    [
+        ("{id}.wav|{text}|0", "0", {}),
+        ("{id}|12|{text}", "12", {}),
+        ("{id}|19-198|{text}", "19-198", {}),
+        ("{id}|{text}|10.0", "10", {}),
+        ("{id}|anna|{text}", "anna", {}),
+        ("{id}|{text}|p225", "p225", {}),
+        ("{id}|{text}|anna|1.5|", "anna", {"column_4": "1.5"}),
+        ("{id}\t{text}\tanna", "anna", {}),
+    ],
+)
+@pytest.mark.parametrize(
+    "words", [("Good morning.", "Call 911, Anna."), ("你好", "再见"), ("1 2 3", "4 5")]
+)
+def test_a_list_with_speakers(form, speaker, more, words):
+    listing("\n".join(form.format(id=id, text=text) for id, text in zip("ab", words, strict=True)))
+    assert said() == [(text, {"speaker": speaker} | more) for text in words]
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        "你好|ni3 hao3",
+        "Hello there.|h@loU DEr",
+        "buenos días|bwenos dias",
+        "7|anna",
+        "anna|EN|Hello there.|h e l o|0",
+    ],
+)
+def test_a_list_with_two_readings_shows_its_columns(row):
+    listing(f"a|{row}\nb|{row}\n")
+    cells = row.split("|")
+    assert f"2: {cells[0]!r}, 3: {cells[1]!r}" in refusal() and "--text-column" in refusal()
+    assert set(texts(text_column="2").values()) == {cells[0]}
+    text, meta = said(text_column="3", speaker_column="2")[0]
+    assert (text, meta["speaker"]) == (cells[1], cells[0])
+
+
+def test_the_columns_of_ljspeech_can_be_chosen():
+    listing("a|Dr. No paid $2.|Doctor No paid two dollars.\n")
+    assert said() == [("Doctor No paid two dollars.", {"raw_text": "Dr. No paid $2."})]
+    assert texts(text_column="2") == {"a": "Dr. No paid $2."}
+    for wrong in ("1", "4", "words"):
+        assert "3: 'Doctor No" in refusal(text_column=wrong)
+
+
+def test_titles_above_a_list_name_its_columns():
+    listing("id|text|mood\na|Yes.|calm\nb|No.|calm\n")
+    assert said() == [("Yes.", {"column_3": "calm"}), ("No.", {"column_3": "calm"})]
+    assert said(speaker_column="mood")[0] == ("Yes.", {"speaker": "calm"})
+
+
+def test_a_stray_bar_or_a_usual_word_in_a_list_misleads_nothing():
+    listing("a|Copy the audio, file, and text\nb|this|or that\nb|no\n")
+    assert texts(skip_bad=True) == {"a": "Copy the audio, file, and text", "b": "no"}
+
+
+def test_a_list_that_is_named_may_lie_apart_from_its_audio():
+    listing(
+        f"c/wavs/a.wav|Hi there.|0\n{Path('c/wavs/b.wav').resolve()}|Bye.|1", "l/train_list.txt"
+    )
+    assert said("c/l/train_list.txt") == [
+        ("Hi there.", {"speaker": "0"}),
+        ("Bye.", {"speaker": "1"}),
+    ]
+
+
 def test_librispeech():
     files = {"8-9-0.flac": FLAC, "8-9-1.flac": FLAC, "8-9.trans.txt": "8-9-0 A B\n8-9-2 C\n"}
     write_files("c/LibriSpeech/dev-other/8/9", files)
@@ -216,17 +293,56 @@ def test_nemo_tarred_sets():
         "c/sharded_manifests/*",
         "c/sharded_manifests",
     ):
-        assert told(source)[:2] == (["_d_a", "_d_a-sub1", "_d_b"], [])
-    assert pcm(read()["_d_a-sub1"].read()) == pcm(WAV)[8000:]
-    plain = detect.read_source("c", Settings(use_index=False))
+        assert told(source)[:2] == (["_d_a-0-8000", "_d_a-sub1-8000-16000", "_d_b"], [])
+    assert pcm(read()["_d_a-sub1-8000-16000"].read()) == pcm(WAV)[8000:]
+    plain = detect.read_sources(["c"], Settings(use_index=False))[0]
     assert sum(isinstance(item, Shard) for item in plain) == 2
     Path("c/audio_1.tar").unlink()
     assert "audio_1.tar: the shard is missing" in refusal()
 
 
+def test_nemo_segments_of_one_recording_in_several_tars():
+    listed = [
+        {"audio_filepath": name, "offset": n / 4, "duration": 0.25, "shard_id": n // 2}
+        for n, name in enumerate(["a.wav", "a-sub1.wav"] * 2)
+    ]
+    files = dict.fromkeys(["audio_0.tar", "audio_1.tar"], tar({"a.wav": WAV}))
+    run("pack", write_files("c", files | {"tarred_audio_manifest.json": jsonl(*listed)}), "-o", "o")
+    heard = [pcm(data) for name, data in members("o").items() if name.endswith(".wav")]
+    assert heard == [pcm(WAV)[start : start + 4000] for start in range(0, 16000, 4000)]
+
+
+def test_rows_that_nemo_skips_are_left_out_and_counted():
+    marks = dict(zip("abcdefg", [0, False, "", None, 1, "low rate", "0"], strict=True))
+    listed = ({"audio_filepath": f"{n}.wav", "text": n, "_skipme": marks[n]} for n in marks)
+    write_files("c", {f"{n}.wav": WAV for n in "abcdef"} | {"m.json": jsonl(*listed)})
+    notes = run("pack", "c", "-o", "out", "--layout", "nemo").stderr
+    assert "3 rows left out" in notes and "without a row" not in notes
+    assert sorted(read("out")) == list("abcd")
+    assert "_skipme" not in Path("out/tarred_audio_manifest.json").read_text()
+
+
+@pytest.mark.parametrize("shar", [False, True])
+def test_a_supervision_that_sticks_out_of_its_cut_is_a_bad_sample(shar):
+    lhotse = pytest.importorskip("lhotse")
+    write_files("c", {"r.flac": FLAC})
+    whole = lhotse.Recording.from_file("c/r.flac").to_cut()
+    whole.supervisions = [lhotse.SupervisionSegment("s", "r", 0.4, 0.4, text="a whole sentence")]
+    windows = {"early": (0, 0.5), "late": (0.6, 0.4), "all": (0.3, 0.5)}
+    cuts = lhotse.CutSet.from_cuts(
+        whole.truncate(offset=start, duration=length).with_id(key)
+        for key, (start, length) in windows.items()
+    )
+    Path("s").mkdir()
+    cuts.to_shar("s", fields={"recording": "flac"}) if shar else cuts.to_file("s/cuts.jsonl")
+    keys, problems, _ = told("s", **({} if shar else {"root": "."}))
+    assert (keys, [problem.key for problem in problems]) == (["all"], ["early", "late"])
+    assert "trim_to_supervisions" in str(problems[0])
+
+
 def test_cuts_and_shar_as_lhotse_writes_them():
     lhotse = pytest.importorskip("lhotse")
-    write_files("c", {"r.flac": FLAC, "stereo.wav": audio(channels=2)})
+    write_files("c", {"r.flac": FLAC})
     whole = lhotse.Recording.from_file("c/r.flac").to_cut().with_id("whole.1")
     part = whole.truncate(offset=0.25, duration=0.5).with_id("part")
     part.supervisions = [lhotse.SupervisionSegment("s", "r", 0, 0.5, text="hi", speaker="p")]
@@ -239,10 +355,9 @@ def test_cuts_and_shar_as_lhotse_writes_them():
         assert (found["part"].text, found["part"].meta) == ("hi", {"speaker": "p"})
         for sample, cut in zip(found.values(), cuts, strict=True):
             assert pcm(sample.read()) == (cut.load_audio()[0] * 32768).tolist()
-    one_channel = lhotse.Recording.from_file("c/stereo.wav").to_cut().to_mono()[0]
-    others = [whole.perturb_speed(1.1), whole.pad(2), one_channel, whole]
+    others = [whole.perturb_speed(1.1), whole.pad(2), whole]
     lhotse.CutSet.from_cuts(others).to_file("others.jsonl")
-    assert [problem.line for problem in told("others.jsonl")[1]] == [1, 2, 3]
+    assert [problem.line for problem in told("others.jsonl")[1]] == [1, 2]
     Path("shar/recording.000001.tar").unlink()
     assert "recording.000001.tar" in refusal("shar")
 

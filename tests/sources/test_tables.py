@@ -1,12 +1,13 @@
 import csv
 import io
 import shutil
+import unicodedata
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.helpers import write_files
+from tests.helpers import run, write_files
 from tests.sources.corpora import WAV, jsonl, read, refusal, texts, told
 
 AUDIO = dict.fromkeys(["a.wav", "b.wav", "c.wav"], WAV)
@@ -51,15 +52,28 @@ def test_another_encoding_is_asked_for(encoding, name):
     assert texts(encoding=encoding)["a"] == "café"
 
 
-@pytest.mark.parametrize("separator", [",", "\t", "|"])
-def test_a_lone_quote_swallows_no_row(separator):
+@pytest.mark.parametrize("separator", "\t|")
+def test_a_lone_quote_is_text_where_tables_often_have_no_quoting(separator):
     table('file_name,text\na.wav,"Stop\nb.wav,"now" please\nc.wav,6"\n'.replace(",", separator))
     assert texts() == {"a": '"Stop', "b": '"now" please', "c": '6"'}
+    table('file_name,text\na,"Stop\nb,6"\nc,"c"\n'.replace(",", separator))
+    assert texts() == {"a": '"Stop', "b": '6"', "c": "c"}
 
 
-def test_quotes_that_a_tsv_does_not_need_are_text():
-    table('path\ttext\na.wav\t"Yes"\nb.wav\t"a ""b"""\n"c.wav"\t"c"\n', "t.tsv")
-    assert texts() == {"a": '"Yes"', "b": 'a "b"', "c": "c"}
+@pytest.mark.parametrize("last", ['6"', "6"])
+@pytest.mark.parametrize("ending", ["", ".wav"])
+def test_a_lone_quote_in_csv_is_a_bad_row_and_swallows_no_other(ending, last):
+    table(f'file_name,text\na{ending},"Stop\nb{ending},now\nc{ending},{last}\n')
+    assert [problem.line for problem in told()[1]] == [2] and "quoted cell" in refusal()
+    assert texts(skip_bad=True) == {"b": "now", "c": last}
+
+
+@pytest.mark.parametrize(
+    "cell", ["t\nyes, t", "one\n  \n\ntwo", "see\nb.wav", "line\n" * 2000 + "end"], ids=len
+)
+def test_a_quoted_cell_keeps_its_lines(cell):
+    table(f'path,text\nb,"{cell}"\nc,last\n', "t.csv")
+    assert texts() == {"b": cell, "c": "last"}
 
 
 @given(
@@ -75,12 +89,7 @@ def test_whatever_the_csv_module_writes_comes_back(
     rows = [("file_name", "note"), *zip(AUDIO, cells, strict=True)]
     csv.writer(buffer, delimiter=separator, quoting=quoting).writerows(row[::step] for row in rows)
     folder = write_files(tmp_path_factory.mktemp("c"), AUDIO | {"metadata.csv": buffer.getvalue()})
-
-    def without_blank_lines(cell):
-        return [line if line.strip() else "" for line in cell.split("\n")]
-
-    found = [sample.meta["note"] for sample in read(folder).values()]
-    assert list(map(without_blank_lines, found)) == list(map(without_blank_lines, cells))
+    assert [sample.meta["note"] for sample in read(folder).values()] == cells
 
 
 def test_every_row_and_file_is_accounted_for():
@@ -127,3 +136,79 @@ def test_json_lines_keep_their_types():
     assert (keys, problem.line) == (["a"], 2)
     sample = read(skip_bad=True)["a"]
     assert (sample.text, sample.meta) == ("7", {"n": [1.5]})
+
+
+@pytest.mark.parametrize(("stored", "listed"), [("NFD", "NFC"), ("NFC", "NFD")])
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("metadata.csv", "file_name,text\nzoë/café.wav,x"),
+        ("metadata.csv", "zoë/café|x"),
+        ("m.json", '{"audio_filepath": "zoë/café.wav", "text": "x"}'),
+    ],
+)
+def test_accents_match_whether_composed_or_not(name, content, stored, listed):
+    spelt = unicodedata.normalize
+    write_files("c", {spelt(stored, "zoë/café.wav"): WAV, name: spelt(listed, content)})
+    assert told() == ([spelt(listed, "zoë/café")], [], "")
+    assert [sample.read() for sample in read().values()] == [WAV]
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"audio_filepath": "a.wav", "text": "x", "source": {"fields": 3}},
+        {"path": "a.wav", "text": "x", "fields": "law"},
+        {"path": "a.wav", "text": "x", "source": {"audio_filepath": "y"}},
+        {"path": "a.wav", "text": "x", "source": {"key": 1, "wav": 2, "id": 3, "supervisions": 4}},
+    ],
+)
+def test_only_the_keys_of_a_row_tell_its_layout(row):
+    table(jsonl(row), "t.jsonl")
+    assert texts() == {"a": "x"}
+
+
+def test_a_column_may_be_named_fields():
+    table('"path","text","fields"\na.wav,x,law\n', "t.csv")
+    assert texts() == {"a": "x"}
+
+
+@pytest.mark.parametrize("cell", [{"bytes": "QUJD" * 99999}, "QUJD" * 99999, "\0" * 9999], ids=len)
+def test_an_error_quotes_little_of_a_large_cell(cell):
+    table(jsonl({"audio": cell, "text": "x"}, {"audio": "a.wav", "text": "x"}), "t.jsonl")
+    [problem] = told()[1]
+    assert len(problem.cause) + len(problem.key or "") < 200
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("t.csv", "path,text,speaker,who\na.wav,x,1,anna"),
+        (
+            "metadata.jsonl",
+            jsonl({"file_name": "a.wav", "text": "x", "speaker": "1", "Who": "anna"}),
+        ),
+        ("m.json", jsonl({"audio_filepath": "a.wav", "text": "x", "speaker": "1", "Who": "anna"})),
+        ("d.list", jsonl({"key": "a", "wav": "a.wav", "txt": "x", "speaker": "1", "who": "anna"})),
+    ],
+)
+def test_a_named_column_is_taken_or_is_an_error(name, content):
+    table(content, name)
+    assert "no column is named words" in refusal(text_column="words")
+    assert texts(text_column="WHO") == {"a": "anna"}
+    assert "no column is named name" in refusal(speaker_column="name")
+    assert read(speaker_column="who")["a"].meta == {"speaker": "anna", "original_speaker": "1"}
+
+
+def test_usual_columns_of_text_that_differ_need_a_choice():
+    table("file_name,text,transcription\na.wav,Hello!,hello\n")
+    assert texts() == {"a": "hello"}
+    table("file_name,text,transcription\na.wav,Hello!,h @ l oU\n")
+    assert "--text-column" in refusal() and "h @ l oU" in refusal()
+    assert texts(text_column="text") == {"a": "Hello!"}
+
+
+def test_what_a_table_leaves_out_is_told_even_when_quiet():
+    table("file_name,words\na.wav,good morning\n")
+    said = run("manifest", "c", "-q").stderr
+    assert "such as words" in said and "2 audio files without a row" in said

@@ -8,6 +8,7 @@ from typing import Any, BinaryIO
 import msgspec
 
 from ...errors import import_extra
+from ...notes import Note
 
 MOST_COLUMNS = 200
 """Metadata with more keys than this stays one column of JSON, or the table would be mostly gaps."""
@@ -36,6 +37,12 @@ class MetaColumns:
         if self._types is None:
             self._types = {name: _common(types) for name, types in self._met.items()}
         return {"json": str} if len(self._types) > MOST_COLUMNS else self._types
+
+    def notes(self) -> list[Note]:
+        """Of the keys that hold text beside other values, which a column cannot tell apart."""
+        what = "metadata key(s) of mixed types written as text"
+        mixed = (name for name, types in self._met.items() if len(types) > 1)
+        return [Note(what, name, matters=True) for name in mixed if self.types.get(name) is str]
 
     def cells(self, meta: dict[str, Any] | None) -> list[Any]:
         if len(self._met) > MOST_COLUMNS:

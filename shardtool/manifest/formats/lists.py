@@ -6,11 +6,17 @@ from typing import Any
 import msgspec
 
 from ...dataset import Dataset
-from ...errors import DataError
-from ...notes import Note
+from ...errors import DataError, ShardtoolError
 from ...sample import Sample
 from ..speaker import speaker_in
-from .utterance import UNTRANSCRIBED, Recordings, Utterance, seconds, utterances
+from .utterance import (
+    UNPACK_FIRST,
+    Recordings,
+    Utterance,
+    all_or_none_transcribed,
+    seconds,
+    utterances,
+)
 
 _encode = msgspec.json.Encoder().encode
 
@@ -27,8 +33,18 @@ def _key_line(sample: Sample) -> bytes:
     return key.encode()
 
 
+def _with_all_channels(dataset: Dataset) -> Iterator[Utterance]:
+    """NeMo chooses a channel in a run's settings, not in a row, and WeNet takes the first."""
+    for utterance in all_or_none_transcribed(dataset):
+        if utterance.channel is not None:
+            cause = "this format cannot name one channel of a file"
+            remedy = f"{UNPACK_FIRST}, or use --format lhotse"
+            raise ShardtoolError(cause, key=utterance.key, remedy=remedy)
+        yield utterance
+
+
 def nemo(dataset: Dataset) -> Iterator[bytes]:
-    for utterance in utterances(dataset):
+    for utterance in _with_all_channels(dataset):
         yield _encode(
             _present(
                 audio_filepath=utterance.path,
@@ -42,9 +58,7 @@ def nemo(dataset: Dataset) -> Iterator[bytes]:
 
 
 def wenet(dataset: Dataset) -> Iterator[bytes]:
-    for utterance in utterances(dataset):
-        if utterance.text is None:
-            dataset.notes.add(Note(UNTRANSCRIBED, utterance.key))
+    for utterance in _with_all_channels(dataset):
         start, end = utterance.times if utterance.is_segment else (None, None)
         text = utterance.text or ""
         yield _encode(
@@ -59,11 +73,16 @@ def lhotse(dataset: Dataset) -> Iterator[bytes]:
         yield _encode(lhotse_cut(utterance, *recordings.of(utterance)))
 
 
-def lhotse_cut(utterance: Utterance, recording: str, length: int) -> dict[str, Any]:
-    channels = list(range(utterance.channels))
-    channel = channels if len(channels) > 1 else 0
+def lhotse_cut(
+    utterance: Utterance, recording: str, length: int, count: int | None = None
+) -> dict[str, Any]:
+    """`length` and the `count` of channels are those of the whole recording."""
+    channels = list(range(count or utterance.channels))
+    channel = channels if utterance.channels > 1 else utterance.channel or 0
     custom = utterance.meta | _present(split=utterance.split)
     custom.pop("speaker", None)
+    if custom.get("language") is None and isinstance(custom.get("lang"), str):  # NeMo's name.
+        custom["language"] = custom.pop("lang")
     named = {n: custom.pop(n) for n in ("language", "gender") if isinstance(custom.get(n), str)}
     supervision = _present(
         id=utterance.key,
@@ -90,7 +109,7 @@ def lhotse_cut(utterance: Utterance, recording: str, length: int) -> dict[str, A
             "duration": seconds(length, utterance.rate),
             "channel_ids": channels,
         },
-        "type": "MultiCut" if channel else "MonoCut",
+        "type": "MultiCut" if utterance.channels > 1 else "MonoCut",
     }
 
 

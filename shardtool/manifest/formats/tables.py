@@ -25,7 +25,7 @@ _OWN: Types = {
     "text": str,
     "split": str,
 }
-_PLACE: Types = {"path": str, "recording": str, "start": float, "end": float}
+_PLACE: Types = {"path": str, "recording": str, "start": float, "end": float, "channel": int}
 
 
 def csv_lines(dataset: Dataset) -> Iterator[bytes]:
@@ -54,6 +54,8 @@ def _table(dataset: Dataset, with_fields: bool) -> tuple[Types, Iterator[list[An
     for row in dataset.rows():
         meta.add(load(row).meta)
         rows.append(row)
+    for note in meta.notes():
+        dataset.notes.add(note)
 
     def cells(sample: Sample) -> list[Any]:
         own = [getattr(sample, name) for name in _OWN]
@@ -65,10 +67,11 @@ def _table(dataset: Dataset, with_fields: bool) -> tuple[Types, Iterator[list[An
 
 
 def _place(sample: Sample) -> list[str | float | None]:
-    """A segment has no `path`, or whoever reads only that would take all of the recording."""
+    """Part of a recording has no `path`, or whoever reads only that would take all of it."""
     if (name := sample.audio_field) is None:
         return [None] * len(_PLACE)
     field, rate = sample.fields[name], sample.sample_rate or 1
-    if field.span is None:
-        return [loose_path(name, field), None, None, None]
-    return [None, loose_path(name, field), *(seconds(edge, rate) for edge in field.span)]
+    if not field.is_cut:
+        return [loose_path(name, field), None, None, None, None]
+    times = [seconds(edge, rate) for edge in field.span] if field.span else [None, None]
+    return [None, loose_path(name, field), *times, field.channel]

@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -11,11 +11,12 @@ from ...analysis.splits import map_as_one
 from ...dataset import Dataset
 from ...errors import DataError, ShardtoolError
 from ...field import Field
+from ...notes import Note
 from ...probe import probe
 from ...sample import Sample, make_key
 from ..speaker import as_text, speaker_in
 
-UNTRANSCRIBED = "sample(s) without a transcript given an empty one"
+UNPACK_FIRST = "run `shardtool unpack --layout audiofolder` first"
 
 
 class Utterance(msgspec.Struct, kw_only=True, gc=False):
@@ -29,6 +30,9 @@ class Utterance(msgspec.Struct, kw_only=True, gc=False):
     text: str | None
     split: str | None
     meta: dict[str, Any]
+    channel: int | None = None
+    """The one that is meant, of a file with several."""
+    codec: str | None = None
 
     @property
     def speaker(self) -> str | None:
@@ -60,6 +64,26 @@ def utterances(dataset: Dataset) -> Iterator[Utterance]:
     return map_as_one(dataset, _utterance, content=False)
 
 
+def all_or_none_transcribed(dataset: Dataset) -> Iterator[Utterance]:
+    """For trainers that take a missing transcript for silence. A list with none is for decoding."""
+    waiting: list[Utterance] = []
+    has_text = False
+    for utterance in utterances(dataset):
+        if utterance.text is None:
+            waiting.append(utterance)
+        else:
+            has_text = True
+        while has_text and waiting:
+            cause = "the sample has no transcript, which a trainer would take for silence"
+            remedy = "give it one, or leave such samples out with --skip-bad"
+            dataset.reject(DataError(cause, key=waiting.pop().key, remedy=remedy))
+        if utterance.text is not None:
+            yield utterance
+    if waiting:
+        dataset.notes.add(Note("no sample has a transcript, so the list is only fit for decoding"))
+    yield from waiting
+
+
 def _utterance(sample: Sample) -> Utterance:
     name = sample.audio_field
     if name is None or not (sample.num_samples and sample.sample_rate and sample.channels):
@@ -68,7 +92,7 @@ def _utterance(sample: Sample) -> Utterance:
     if (path := loose_path(name, field)) is None:
         raise ShardtoolError(
             "this format needs loose audio files, not audio in a shard, archive or pipe",
-            remedy="run `shardtool unpack --layout audiofolder` first, or see `pack --layout`",
+            remedy=f"{UNPACK_FIRST}, or see `pack --layout`",
         )
     start, stop = field.span or (0, sample.num_samples)
     return Utterance(
@@ -82,27 +106,35 @@ def _utterance(sample: Sample) -> Utterance:
         text=sample.text,
         split=sample.split,
         meta=sample.meta or {},
+        channel=field.channel,
+        codec=field.codec,
     )
 
 
+class Recording(NamedTuple):
+    id: str
+    length: int
+    channels: int
+
+
 class Recordings:
-    """Gives each audio file one id of its own, and its whole length."""
+    """Gives each audio file one id of its own, and measures all of it."""
 
     def __init__(self) -> None:
-        self._by_path: dict[str, tuple[str, int]] = {}
+        self._by_path: dict[str, Recording] = {}
         self._taken: set[str] = set()
 
-    def of(self, utterance: Utterance) -> tuple[str, int]:
+    def of(self, utterance: Utterance) -> Recording:
         if (known := self._by_path.get(utterance.path)) is not None:
             return known
-        name, length = utterance.key, utterance.stop
-        if utterance.is_segment:
+        name, size = utterance.key, (utterance.stop, utterance.channels)
+        if utterance.is_segment or utterance.channel is not None:
             stem = os.path.splitext(os.path.basename(utterance.path))[0]
-            name, length = one_word(make_key(stem)), _length(utterance)
+            name, size = one_word(make_key(stem)), _length_and_channels(utterance)
         while name in self._taken:
             name = f"{name}-{len(self._taken)}"
         self._taken.add(name)
-        return self._by_path.setdefault(utterance.path, (name, length))
+        return self._by_path.setdefault(utterance.path, Recording(name, *size))
 
 
 def one_word(name: str) -> str:
@@ -112,7 +144,7 @@ def one_word(name: str) -> str:
     return "".join(letter if letter.isprintable() and letter != " " else "_" for letter in name)
 
 
-def _length(utterance: Utterance) -> int:
+def _length_and_channels(utterance: Utterance) -> tuple[int, int]:
     whole = Sample(key=utterance.key, fields={"wav": Field(utterance.path)})
     probe(whole)
-    return whole.num_samples or 0
+    return whole.num_samples or 0, whole.channels or 0

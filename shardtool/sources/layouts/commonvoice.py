@@ -20,7 +20,8 @@ def recognises(table: Table) -> bool:
 
 def read(table: Table) -> Iterator[Item]:
     # A table that a program has saved again, with every cell in quotes, does have quoting.
-    is_quoted = any('"path"' in line.lower() for line in table.head[:5])
+    header = columns.header_of(table)
+    is_quoted = header is not None and table.head[header.place].startswith('"')
     return columns.read(table, table.bases("clips"), is_raw=not is_quoted)
 
 
@@ -30,7 +31,7 @@ def choose(tables: list[Table]) -> list[Table]:
     validated = [table for table in tables if table.name == "validated.tsv"]
     if splits and validated:
         remark = "Common Voice's train, dev and test tables were read; name another to read that"
-        tables[0].corpus.notes.append(Note(remark))
+        tables[0].corpus.notes.append(Note(remark, matters=True))
     return one_for_each_split(splits or validated or tables)
 
 

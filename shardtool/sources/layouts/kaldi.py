@@ -1,11 +1,14 @@
 """A Kaldi data folder: `wav.scp`, with any of `text`, `segments`, `utt2spk` and their kin."""
 
 import re
+import shlex
 from collections.abc import Iterator
+from contextlib import suppress
 
 from ...errors import DataError
 from ...sample import Item, Sample, make_key
-from ..cells import declare, describe, seconds
+from ..cells import channel_number, declare, describe, seconds
+from ..corpus import composed
 from ..table import Table
 from . import Layout
 
@@ -40,10 +43,13 @@ def read(table: Table) -> Iterator[Item]:
 
     def whole(key: str, recording: str) -> Sample:
         if recording not in recordings:
-            raise DataError(f"the recording {recording} is not in wav.scp", key=make_key(key))
+            raise DataError(f"the recording {recording:.100} is not in wav.scp", key=make_key(key))
         source = recordings[recording][1]
         if not source.endswith("|"):
             return table.sample(source, bases, key)
+        if not table.settings.allow_commands and (flac := _flac_in(source)):
+            with suppress(DataError):
+                return table.sample(flac, bases, key)
         try:
             audio = table.corpus.command(source[:-1].strip())
         except DataError as error:
@@ -53,17 +59,20 @@ def read(table: Table) -> Iterator[Item]:
 
     def segment(key: str) -> Sample:
         cells = utterances[key][1].split()
-        if len(cells) != 3:
-            raise DataError("the line is not an utterance, recording, start and end", key=key)
-        sample, end = whole(key, cells[0]), seconds(cells[2], "end")
+        if len(cells) not in (3, 4):
+            cause = "the line is not an utterance, recording, start, end and perhaps channel"
+            raise DataError(cause, key=key)
+        sample, end = whole(key, composed(cells[0])), seconds(cells[2], "end")
         table.corpus.cut(sample, seconds(cells[1], "start"), None if end == -1 else end)
+        if len(cells) == 4:
+            table.corpus.select_channel(sample, channel_number(cells[3]))
         return sample
 
     def make(key: str) -> Sample:
         sample = segment(key) if segments else whole(key, key)
         declare(sample, durations.get(key))
         speaker = speakers.get(key)
-        meta = {"speaker": speaker, "gender": genders.get(speaker or "")}
+        meta = {"speaker": speaker, "gender": genders.get(composed(speaker or ""))}
         meta["language"] = languages.get(key)
         text = texts[key][1] if key in texts else None
         return describe(sample, text, {name: value for name, value in meta.items() if value})
@@ -76,12 +85,22 @@ def read(table: Table) -> Iterator[Item]:
             yield DataError(cause, path=transcripts.path, line=line, key=make_key(key))
 
 
+def _flac_in(command: str) -> str | None:
+    """The file of a command that only decodes FLAC, which needs no shell to read."""
+    with suppress(ValueError):
+        match shlex.split(command):
+            case ["flac", "-c", "-d", "-s", path, "|"]:
+                return path
+    return None
+
+
 def _entries(table: Table | None, problems: list[DataError]) -> Entries:
     entries: Entries = {}
     if table is None:
         return entries
     for number, line in table.lines():
         key, *rest = line.split(maxsplit=1)
+        key = composed(key)  # Ids made from file names may be decomposed in one file alone.
         if key in entries:
             cause = f"the id is already on line {entries[key][0]}"
             problems.append(DataError(cause, path=table.path, line=number, key=make_key(key)))

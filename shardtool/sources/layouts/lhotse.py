@@ -15,6 +15,9 @@ from . import Layout
 
 _RENDER = "have Lhotse write its audio first, with `save_audios` or `lhotse shar export`"
 
+_SLACK = 0.05
+"""Seconds by which a supervision may pass an edge of its cut, as times are rounded."""
+
 
 class Source(msgspec.Struct):
     type: str
@@ -31,6 +34,7 @@ class Recording(msgspec.Struct):
 class Supervision(msgspec.Struct, omit_defaults=True):
     start: float
     duration: float
+    channel: int | list[int] | None = None
     text: str | None = None
     speaker: Any = None
     language: Any = None
@@ -69,6 +73,8 @@ def read(table: Table) -> Iterator[Item]:
             table.corpus.cut(sample, cut.start, cut.start + cut.duration)
         else:
             declare(sample, cut.duration)
+        if (channels := _listed(cut.channel)) != source.channels:
+            table.corpus.select_channel(sample, source.channels.index(channels[0]))
         for part in cut.supervisions:  # Where `manifest --format lhotse` puts it.
             if part.custom and isinstance(part.custom.get("split"), str):
                 sample.split = as_split(part.custom.pop("split")) or sample.split
@@ -89,23 +95,46 @@ def cut_of(row: Row) -> Cut:
 
 
 def _source(cut: Cut) -> tuple[Recording, Source]:
-    """The one file or command that holds the cut's channels, and no others."""
-    channels = cut.channel if isinstance(cut.channel, list) else [cut.channel]
-    key = make_key(cut.id)
+    """The file or command that holds the cut's one channel, or all its channels and no others."""
+    channels, key = _listed(cut.channel), make_key(cut.id)
     if cut.recording is None:
         raise DataError("the cut has no recording", key=key)
     if cut.recording.transforms:
         raise DataError("the cut's recording is transformed", key=key, remedy=_RENDER)
     for source in cut.recording.sources:
-        if source.channels == channels and source.type in ("file", "command"):
+        holds = source.channels == channels or (
+            len(channels) == 1 and channels[0] in source.channels
+        )
+        if holds and source.type in ("file", "command"):
             return cut.recording, source
-    cause = f"no file or command holds just the channels {channels}"
+    cause = f"no file or command holds just the channels {channels!s:.60}"
     raise DataError(cause, key=key, remedy=_RENDER)
+
+
+def _listed(channel: int | list[int]) -> list[int]:
+    return channel if isinstance(channel, list) else [channel]
+
+
+def _require_within(part: Supervision, cut: Cut) -> None:
+    """A cut keeps the whole text of a supervision of which it holds only some speech, or none."""
+    key, end = make_key(cut.id), part.start + part.duration
+    if part.start < -_SLACK or end > cut.duration + _SLACK:
+        cause = (
+            f"a supervision at {part.start:g} to {end:g} s sticks out of the cut of "
+            f"{cut.duration:g} s, so some of its text is not heard"
+        )
+        remedy = "cut with `trim_to_supervisions`, or with `keep_excessive_supervisions=False`"
+        raise DataError(cause, key=key, remedy=remedy)
+    if part.channel is not None and set(_listed(part.channel)).isdisjoint(_listed(cut.channel)):
+        raise DataError("a supervision is of a channel that the cut does not have", key=key)
 
 
 def supervise(sample: Sample, cut: Cut) -> Sample:
     """The text is that of the supervisions in order. Several are kept in the metadata too."""
     parts = sorted(cut.supervisions, key=lambda part: part.start)
+    for part in parts:
+        if part.text:
+            _require_within(part, cut)
     meta = dict(cut.custom or {})
     for name in ("speaker", "language", "gender"):
         values = [getattr(part, name) for part in parts]

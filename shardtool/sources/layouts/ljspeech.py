@@ -1,76 +1,207 @@
-"""LJSpeech: `id|text|normalised text`, with no header and no quoting, beside `wavs/`."""
+"""Lists without a header whose first cell names the audio.
+
+LJSpeech's is `id|text|normalised text`. Those of VITS, Piper and StyleTTS2 look the same, but
+have a speaker before or after the text.
+"""
 
 import re
+from collections import Counter, defaultdict
 from collections.abc import Iterator
-from itertools import chain, islice
+from functools import partial
+from itertools import chain, dropwhile, islice
+from typing import NamedTuple
 
-from ...errors import DataError
+from ...errors import DataError, ShardtoolError, UsageError
+from ...manifest.speaker import SPEAKER_KEYS
+from ...notes import Note
 from ...sample import Item, Sample
-from .. import columns
-from ..cells import describe
+from .. import columns, rows
+from ..cells import describe, is_normalised, is_number, mostly
 from ..corpus import stem_of
 from ..pairs import is_audio_name
-from ..rows import TITLE_LINES, Header, Row, cells_of, separated_rows
+from ..rows import Dialect, Header, cells_of
 from ..table import Table
 from . import Layout
 
 _TITLE = re.compile(r"(?i)|.* .*|id|name|file_?id|utt(erance)?(_?id)?")
 _QUOTED_AGAIN = re.compile(r'"[^"]*(""[^"]*)+"')
+_SENTENCE = re.compile(r"\S\s+\S|[^\x00-\x7f]|\w[.!?]$")
+_NAME = re.compile(r"\w[\w.-]*( \w[\w.-]*)?(?<!\.)")
+_NUMBERS = "name them by number, as in --text-column 2 --speaker-column 3"
+
+
+class _Columns(NamedTuple):
+    """Places in a row, from 0."""
+
+    text: int
+    speaker: int | None
+    width: int
 
 
 def recognises(table: Table) -> bool:
-    if table.settings.drop_metadata and not table.is_named:
+    if (table.settings.drop_metadata and not table.is_named) or table.is_json:
         return False
-    is_json = "".join(table.head[:1]).lstrip()[:1] in "{["
-    return not is_json and columns.header_of(table) is None and _first_row(table) is not None
+    if (header := columns.header_of(table)) is None:
+        return _first_row(table) is not None
+    # A transcript may well hold a word such as `file` between commas.
+    name, bar, _ = table.head[header.place].partition("|")
+    return bool(bar) and table.has_file(name.strip(), _bases(table))
 
 
 def _first_row(table: Table) -> Header | None:
     """Its separator is the one that splits off a file's name, or with no such file the bar."""
-    lines = table.head[:TITLE_LINES]
-    rows = [
+    lines = table.head[: rows.TITLE_LINES]
+    splits = [
         Header(place, separator, cells)
         for place, line in enumerate(lines)
         for separator in "|\t;,"
         if "".join((cells := cells_of(line, separator))[1:]).strip()
     ]
-    bases, barred = _bases(table), [row for row in rows if row.separator == "|"]
-    found = next((row for row in rows if table.has_file(row.cells[0].strip(), bases)), None)
+    bases = _bases(table)
+    found = next((row for row in splits if table.has_file(row.cells[0].strip(), bases)), None)
     if found is None:
+        barred = [row for row in splits if row.separator == "|"]
         return barred[0] if barred and 2 * len(barred) >= len(lines) else None
     # A row above it is no title if it has an id: then its file is missing.
-    alike = (row for row in rows if row.separator == found.separator)
-    return next(row for row in alike if row is found or not _TITLE.fullmatch(row.cells[0]))
+    alike = (row for row in splits if row.separator == found.separator)
+    return next(row for row in alike if row is found or not _is_title(row.cells[0]))
+
+
+def _is_title(cell: str) -> bool:
+    return _TITLE.fullmatch(cell) is not None and not is_audio_name(cell)
 
 
 def _bases(table: Table) -> list[str]:
-    return table.bases("wavs", "wav")
+    """A list that the user names may lie apart from its audio, as in `filelists/`."""
+    bases = table.bases("wavs", "wav")
+    return list(dict.fromkeys([*bases, *table.outer_bases()])) if table.is_named else bases
 
 
 def read(table: Table) -> Iterator[Item]:
-    lines, bases = table.lines(), _bases(table)
-    start = list(islice(lines, TITLE_LINES))
+    start, lines = rows.first_lines(table.lines(keep_blank=True))
     if (first := _first_row(table)) is None:
-        raise DataError("no line is like `id|text|normalised text`")
-
-    def make(row: Row) -> Sample:
-        name, raw = row["id"].strip(), _unquoted(row["text"])
-        key = stem_of(name) if is_audio_name(name) else name
-        sample = table.sample(name, bases, None if "/" in key else key, confined=True)
-        normalised = _unquoted(row.get("column_3", ""))
-        return describe(sample, normalised or raw, {"raw_text": raw} if normalised else None)
-
+        raise DataError("no line is like `id|text`")
+    bases, separator, top = _bases(table), first.separator, start[first.place]
     # A spreadsheet that saves it with another separator adds quoting.
-    quoting = first.separator != "|" or start[first.place][1][0] == '"'
-    header = Header(0, first.separator, ["id", "text", ""])
-    header_line = first.separator.join(f'"{name}"' for name in header.cells)
-    lines = chain([(0, header_line)], start[first.place :], lines)
-    return table.each(separated_rows(lines, header, quoting), make)
+    quoting = separator != "|" or top[1][0] == '"'
+    dialect = Dialect(separator, quoting, False, range(2, 99), partial(table.has_file, bases=bases))
+    records = (
+        (number, cells if isinstance(cells, DataError) else [_unquoted(cell) for cell in cells])
+        for number, cells in dialect.records(dropwhile(top.__ne__, lines))
+        if isinstance(cells, DataError) or "".join(cells).strip()
+    )
+    ahead = list(islice(records, rows.FIRST_ROWS))
+    shown = [cells for _, cells in ahead if isinstance(cells, list)] or [first.cells]
+    titles = cells_of(start[first.place - 1][1], separator) if first.place else []
+    titles = titles if "".join(titles[1:]).strip() else []
+    places = _columns(table, shown, titles)
+    least = 2 if places is None else max(places.text, places.speaker or 0) + 1
+    shape = dialect._replace(widths=range(least, places.width + 1 if places else 4))
+    has_third = _width(shown) > 2
+
+    def make(cells: list[str]) -> Sample:
+        if problem := rows.wrong_width(cells, shape):
+            raise problem
+        name = cells[0]
+        key = stem_of(name) if is_audio_name(name) else name
+        sample = table.sample(name, bases, None if "/" in key else key, not table.is_named)
+        if places is not None:
+            others = (place for place in range(1, len(cells)) if place != places.text)
+            meta = {
+                "speaker" if place == places.speaker else f"column_{place + 1}": cells[place]
+                for place in others
+                if cells[place]
+            }
+            if meta.get("speaker", "").endswith(".0") and is_number(meta["speaker"]):
+                meta["speaker"] = meta["speaker"][:-2]  # As pandas saves whole numbers with gaps.
+            return describe(sample, cells[places.text], meta)
+        if len(cells) == 2 or not cells[2]:
+            return describe(sample, cells[1])
+        if not (has_third or is_normalised(cells[2], cells[1])):
+            raise DataError(
+                f"the row has 3 cells, but most have 2: {_shown(cells)}", key=sample.key
+            )
+        return describe(sample, cells[2], {"raw_text": cells[1]})
+
+    return table.each(chain(ahead, records), make)
 
 
 def _unquoted(cell: str) -> str:
     cell = cell.strip()
     return cell[1:-1].replace('""', '"') if '""' in cell and _QUOTED_AGAIN.fullmatch(cell) else cell
+
+
+def _width(first: list[list[str]]) -> int:
+    """That of most rows, without the columns at the end that are empty in all."""
+    counts = Counter(len(cells) for cells in first if len(cells) > 1)
+    width = max(counts, key=lambda count: (counts[count], count), default=2)
+    while width > 2 and not any(cells[width - 1] for cells in first if len(cells) >= width):
+        width -= 1
+    return width
+
+
+def _columns(table: Table, first: list[list[str]], titles: list[str]) -> _Columns | None:
+    """None for LJSpeech's own columns, of which the third may be missing."""
+    width = _width(first)
+    full = [cells for cells in first if len(cells) >= width] or [[*first[0], ""]]
+    names = [rows.column_name(title) for title in titles[:width]] if len(titles) >= width else []
+    text, speaker = (_named(table, role, names, full[0][:width]) for role in ("text", "speaker"))
+    if text is not None and text == speaker:
+        raise UsageError("--text-column and --speaker-column name the same column")
+    if speaker is None and width <= 3 and text != 1:
+        pairs = ((cells[2], cells[1]) for cells in full if width == 3 and cells[2])
+        if mostly(is_normalised(*pair) for pair in pairs) and not (
+            width == 3 and _is_label(full, 2)
+        ):
+            return None
+    if text is None:
+        text = next((names.index(n) for n in columns.TEXT_COLUMNS if n in names[1:]), None)
+    if speaker is None:
+        speaker = next((names.index(n) for n in SPEAKER_KEYS if n in names[1:]), None)
+    free = [place for place in range(1, width) if place not in (text, speaker)]
+    labels = [place for place in free if _is_label(full, place)]
+    if text is None and len(free) == 1:
+        text, labels = free[0], []
+    elif text is None:
+        texts = [p for p in free if p not in labels and not all(is_number(c[p]) for c in full)]
+        is_plain = len(texts) == 1 and any(_SENTENCE.search(cells[texts[0]]) for cells in full)
+        if not is_plain or (speaker is None and len(labels) > 1):
+            cause = f"which columns are the text and the speaker cannot be told: {_shown(full[0])}"
+            raise ShardtoolError(cause, path=table.path, remedy=_NUMBERS)
+        text = texts[0]
+    if speaker is None and len(labels) == 1 and not names:
+        speaker = labels[0]
+        remark = f"the text is column {text + 1} and the speaker column {speaker + 1}"
+        table.corpus.notes.append(Note(remark))
+    return _Columns(text, speaker, width)
+
+
+def _named(table: Table, role: str, names: list[str], cells: list[str]) -> int | None:
+    """The place of the column that an option gives by its number, or by a title above it."""
+    if (wanted := getattr(table.settings, f"{role}_column")) is None:
+        return None
+    for place in range(1, len(cells)):
+        if rows.column_name(wanted) in (str(place + 1), *names[place : place + 1]):
+            return place
+    cause = f"--{role}-column {wanted} is none of the columns after the audio: {_shown(cells)}"
+    raise ShardtoolError(cause, path=table.path, remedy=_NUMBERS)
+
+
+def _is_label(first: list[list[str]], place: int) -> bool:
+    """Whether a column holds whole numbers, or names of which one recurs with other text."""
+    beside = defaultdict(set)
+    for cells in first:
+        if cells[place]:
+            others = enumerate(cells[1:], 1)
+            beside[cells[place]].add(tuple(c for p, c in others if p != place and not is_number(c)))
+    if all(name.removesuffix(".0").isdecimal() for name in beside):
+        return bool(beside)
+    are_names = all(_NAME.fullmatch(name) and not is_number(name) for name in beside)
+    return are_names and any(len(others) > 1 for others in beside.values())
+
+
+def _shown(cells: list[str]) -> str:
+    return ", ".join(f"{place}: {cell[:40]!r}" for place, cell in enumerate(cells[:12], 1))
 
 
 LAYOUT = Layout(recognises, read, outranks=("pairs",))

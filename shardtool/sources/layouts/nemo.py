@@ -3,20 +3,24 @@
 import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from copy import copy
 from functools import cache
 
 from ...errors import DataError
 from ...field import Field
 from ...limits import TEXT_BYTES
+from ...notes import Note
 from ...sample import Item, Sample, make_key
 from ...text import decode_text
 from ..archive import members_of
-from ..cells import declare, describe, seconds
-from ..corpus import stem_of
-from ..rows import Row, json_rows, lowered
+from ..cells import channel_number, declare, describe, seconds, take_speaker
+from ..corpus import name_part, stem_of
+from ..rows import Row, Rows, toolkit_rows
 from ..table import Table, one_for_each_split
 from . import Layout
+
+SKIPPED = "row(s) left out, as _skipme marks them"
 
 _WHOLE_SET = "tarred_audio_manifest.json"
 
@@ -59,7 +63,6 @@ def read(table: Table) -> Iterator[Item]:
         return Sample(key=key, split=table.split, fields=fields)
 
     def make(row: Row) -> Sample:
-        row = lowered(row)
         name, offset = row.pop("audio_filepath", None), row.pop("offset", None)
         duration, number = row.pop("duration", None), row.pop("shard_id", None)
         is_tarred = number is not None and isinstance(name, str) and "/" not in name
@@ -67,11 +70,26 @@ def read(table: Table) -> Iterator[Item]:
         if offset is not None:
             start = seconds(offset, "offset")
             corpus.cut(sample, start, start + seconds(duration, "duration") if duration else None)
-        if span := next(iter(sample.fields.values())).span:
-            sample.key += "" if is_tarred else f"-{span[0]}-{span[1]}"
-        else:
+        _select_channel(table, sample, row.pop("channel_selector", None))
+        if sample.fields[sample.field_name(None)].span is None:
             declare(sample, duration)
-        return describe(sample, row.pop(column.lower(), None) if column else text_of(row), row)
+        name_part(sample)  # `-sub1` alone is no name: NeMo counts from 1 again in each tar.
+        text = row.pop(column.lower(), None) if column else text_of(row)
+        if speaker := table.settings.speaker_column:
+            take_speaker(row, speaker.lower())
+        return describe(sample, text, row)
+
+    def wanted(rows: Rows) -> Rows:
+        for line, row in rows:
+            # As in NeMo, any value that Python takes for true marks a row, even "0".
+            if isinstance(row, dict) and row.pop("_skipme", None):
+                name = row.get("audio_filepath")
+                corpus.notes.append(Note(SKIPPED, f"{name!s:.100}", matters=True))
+                if "shard_id" not in row:
+                    with suppress(DataError):  # So that its file does not count as without a row.
+                        table.locate(name, bases, confined=False)
+            else:
+                yield line, row
 
     def text_of(row: Row) -> object:
         if (text := row.pop("text", None)) is not None:
@@ -81,7 +99,17 @@ def read(table: Table) -> Iterator[Item]:
             return decode_text(field.stored(TEXT_BYTES), table.settings.encoding)
         return row.pop("normalized_text", None)
 
-    return table.each(json_rows(table), make)
+    return table.each(wanted(toolkit_rows(table)), make)
+
+
+def _select_channel(table: Table, sample: Sample, selector: object) -> None:
+    """`average` keeps all the channels, which `--mono` and the loader average."""
+    if isinstance(selector, list) and len(selector) == 1:
+        selector = selector[0]
+    if selector in (None, "average"):
+        return
+    if selector != list(range(table.corpus.recording(sample).channels)):
+        table.corpus.select_channel(sample, channel_number(selector))
 
 
 LAYOUT = Layout(recognises, read, choose, outranks=("shards",))

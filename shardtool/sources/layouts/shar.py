@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from copy import copy
 
 from ...errors import DataError
@@ -12,7 +13,7 @@ from ..cells import declare
 from ..rows import Row, json_rows
 from ..table import Table
 from . import Layout
-from .lhotse import cut_of, supervise
+from .lhotse import Cut, cut_of, supervise
 
 _NAME = re.compile(r"(\w+)\.(\d+)\.(tar|jsonl|jsonl\.gz)")
 _NOT_DATA = ("json", "nodata", "nometa")
@@ -24,7 +25,15 @@ def recognises(table: Table) -> bool:
     found = _NAME.fullmatch(table.name)
     if not found or found[1] != "cuts" or not table.has_keys("id"):
         return False
-    return '"shar"' in table.head[0] or any(kind == "tar" for _, kind, _ in _parts(table))
+    with suppress(DataError):
+        if _is_stored(cut_of(table.first_row)):
+            return True
+    return any(kind == "tar" for _, kind, _ in _parts(table))
+
+
+def _is_stored(cut: Cut) -> bool:
+    """Whether its audio is in a tar of the set."""
+    return cut.recording is not None and any(s.type == "shar" for s in cut.recording.sources)
 
 
 def read(table: Table) -> Iterator[Item]:
@@ -49,8 +58,7 @@ def read(table: Table) -> Iterator[Item]:
         cut = cut_of(row)
         fields = {name.lower(): copy(field) for name, field in stored.get(cut.id, {}).items()}
         sample = Sample(key=make_key(cut.id), split=table.split, fields=fields)
-        is_stored = cut.recording and any(s.type == "shar" for s in cut.recording.sources)
-        if not fields or (is_stored and sample.audio_field is None):
+        if not fields or (_is_stored(cut) and sample.audio_field is None):
             tar = f"recording.{table.name.split('.')[1]}.tar"
             raise DataError(f"the cut's audio is missing: no {tar} holds it", key=sample.key)
         declare(sample, cut.duration)

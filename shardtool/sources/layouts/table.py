@@ -1,6 +1,5 @@
 """Any other table with a header: CSV, TSV, JSON lines or Parquet."""
 
-import re
 from collections.abc import Iterator
 
 from ...sample import Item
@@ -12,14 +11,15 @@ from . import ENDINGS, Layout
 def recognises(table: Table) -> bool:
     """In a folder, a table of files with no transcripts may be anything, such as a log."""
     settings = table.settings
-    if table.has_keys() and table.head and table.head[0].lstrip()[0] == "{":
-        score = columns.score(settings, re.findall(r'"([^"]+)"\s*:', table.head[0]))
+    if table.is_json:
+        score = columns.score(settings, list(table.first_row))
     else:
-        header = None if '"fields"' in "".join(table.head[:1]) else columns.header_of(table)
+        header = columns.header_of(table)
         score = columns.score(settings, header.names) if header else 0
     if table.is_named:
         return score > 0 or table.name.endswith((".csv", ".tsv", ".parquet"))
-    is_wanted = settings.kind == "table" or settings.audio_column or settings.text_column
+    options = settings.audio_column, settings.text_column, settings.speaker_column, settings.times
+    is_wanted = settings.kind == "table" or any(options)
     return not settings.drop_metadata and score >= (1 if is_wanted else 2)
 
 

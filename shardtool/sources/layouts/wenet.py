@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from ...sample import Item, Sample
-from ..cells import declare, describe, seconds
-from ..rows import Row, json_rows, lowered
+from ..cells import declare, describe, seconds, take_speaker
+from ..rows import Row, toolkit_rows
 from ..table import Table, one_for_each_split
 from . import Layout
 
@@ -18,15 +18,17 @@ def read(table: Table) -> Iterator[Item]:
     column = (table.settings.text_column or "txt").lower()
 
     def make(row: Row) -> Sample:
-        row = lowered(row)
         key, start, end = (row.pop(name, None) for name in ("key", "start", "end"))
         sample = table.sample(row.pop("wav", None), bases, None if key is None else str(key))
         if start is not None or end is not None:
             table.corpus.cut(sample, seconds(start, "start"), seconds(end, "end"))
         declare(sample, row.pop("duration", None))
-        return describe(sample, row.pop(column, None), row)
+        text = row.pop(column, None)
+        if speaker := table.settings.speaker_column:
+            take_speaker(row, speaker.lower())
+        return describe(sample, text, row)
 
-    return table.each(json_rows(table), make)
+    return table.each(toolkit_rows(table), make)
 
 
 # A recipe makes its `data.list` from the Kaldi files beside it.
