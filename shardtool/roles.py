@@ -3,15 +3,12 @@
 from functools import lru_cache
 from typing import NamedTuple
 
-from .audio.names import AUDIO_EXTENSIONS
+from .audio.names import AUDIO_EXTENSIONS, VIDEO_EXTENSIONS
 
 TRANSCRIPTS = ("txt", "txt.gz", "lab", "lab.gz")
 """The earliest that a sample has is its transcript."""
 
 METADATA = ("json", "json.gz")
-
-VIDEO = ("mp4", "3gp")
-"""Audio only where a sample has no other: beside a WAV, such a file may well have no sound."""
 
 
 class Roles(NamedTuple):
@@ -34,7 +31,8 @@ def roles_of(names: tuple[str, ...]) -> Roles:
         return name.removesuffix(".gz").count(".")
 
     audio = [name for name in names if extension(name) in AUDIO_EXTENSIONS]
-    audio = [name for name in audio if extension(name) not in VIDEO] or audio
+    # Beside other audio, a video may well have no sound.
+    audio = [name for name in audio if extension(name) not in VIDEO_EXTENSIONS] or audio
     audio.sort(key=lambda name: (parts(name), AUDIO_EXTENSIONS.index(extension(name)), name))
     arrays = [name for name in names if extension(name) == "npy"]
     arrays.sort(key=lambda name: (parts(name), name))

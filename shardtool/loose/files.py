@@ -16,7 +16,7 @@ File = tuple[str, Iterable[bytes]]
 
 
 def field_file(sample: Sample, name: str, *, expand: bool = False) -> File:
-    """A field, named for what it holds: a segment of an MP3 is a WAV. `expand` undoes `.gz`."""
+    """A field, named for what it holds: a segment of an MP3 is a FLAC. `expand` undoes `.gz`."""
     field, inner = sample.fields[name], name.removesuffix(".gz")
     if not (field.is_cut or (expand and inner != name)):
         return name, sample.chunks(name)

@@ -77,12 +77,8 @@ def _digest_of_keys(samples: Held) -> str:
 def _digest_of_choice(dataset: Dataset) -> str:
     """Of all that decides which samples a dataset gives, for when they are not known ahead."""
     sources = [source if source == "-" else storage.real(source) for source in dataset.sources]
-    job = msgspec.structs.replace(dataset._job, salvages=False)
-    choice = sources, dataset.settings, job, dataset._limit, dataset._order, dataset.seed
-    plain = msgspec.to_builtins(
-        choice, order="deterministic", enc_hook=lambda it: getattr(it, "__dict__", None) or repr(it)
-    )
-    return xxh3_64_hexdigest(ascii(plain).encode())
+    options = sorted(item for item in dataset.options.items() if item[0] != "skip_bad")
+    return xxh3_64_hexdigest(ascii([sources, options]).encode())
 
 
 def _unpack_plain(dataset: Dataset, folder: str) -> int:

@@ -11,11 +11,11 @@ from typing import NamedTuple
 
 from .. import storage
 from ..ahead import ahead
-from ..audio.names import AUDIO_EXTENSIONS
+from ..audio.names import AUDIO_EXTENSIONS, VIDEO_EXTENSIONS
 from ..errors import DataError
 from ..field import Field
 from ..notes import Note
-from ..roles import TRANSCRIPTS, VIDEO, extension
+from ..roles import TRANSCRIPTS, extension
 from ..sample import Item, Sample, make_key
 from ..text import is_utf8
 from .files import DISK, Files
@@ -241,7 +241,7 @@ Arrangement = list[tuple[str | None, list[tuple[str, str]]]]
 def _arrange(endings: tuple[str, ...]) -> Arrangement:
     """Most families have the same endings, so this is worked out once."""
     audio = [ending for ending in endings if is_audio_name("_" + ending)]
-    stems = {_stem(ending) for ending in audio if extension(ending.lower()) not in VIDEO}
+    stems = {_stem(ending) for ending in audio if extension(ending.lower()) not in VIDEO_EXTENSIONS}
     # `a.face.mp4` is a side file of `a.wav`, and a sample only by itself.
     stems |= {_stem(ending) for ending in audio if _longest(stems, ending) is None}
     return _collect(stems, endings) if stems else []

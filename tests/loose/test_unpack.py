@@ -164,7 +164,7 @@ def test_ctc_puts_no_sample_into_train_beside_real_splits():
 @pytest.mark.parametrize("layout", ["plain", "audiofolder"])
 @pytest.mark.parametrize(
     ("field", "format", "name"),
-    [("flac", "FLAC", "s.flac"), ("mp3", "MP3", "s.wav"), ("wav.gz", "WAV", "s.wav")],
+    [("flac", "FLAC", "s.flac"), ("mp3", "MP3", "s.flac"), ("wav.gz", "WAV", "s.wav")],
 )
 def test_a_segment_is_cut_and_named_for_what_it_holds(layout, field, format, name):
     data = audio(9000, format=format)
@@ -172,7 +172,9 @@ def test_a_segment_is_cut_and_named_for_what_it_holds(layout, field, format, nam
     source = manifest({"key": "s", "fields": {field: {"path": "rec", "span": [3000, 5000]}}})
     run("unpack", source, "-o", "out", "--layout", layout)
     expected = soundfile.read(io.BytesIO(data))[0][3000:5000]
-    assert soundfile.read(f"out/{name}")[0] == pytest.approx(expected, abs=1e-6)
+    assert soundfile.read(f"out/{name}")[0] == pytest.approx(
+        expected, abs=2**-15 if field == "mp3" else 0
+    )
     assert soundfile.info(f"out/{name}").format == name[2:].upper()
 
 
