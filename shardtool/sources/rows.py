@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
@@ -145,15 +145,18 @@ class Dialect(NamedTuple):
         csv.field_size_limit(max(csv.field_size_limit(), limits.TEXT_BYTES))
         separator, quoting = self.separator, self.quoting
         for number, line in lines:
-            if quoting and '"' in line:
-                yield from self._quoted(number, line, lines)
-            elif line.strip():
-                yield number, line.split(separator)
+            if not (quoting and '"' in line):
+                if line.strip():
+                    yield number, line.split(separator)
+            elif cells := self._parse([line]):
+                yield number, cells
+            else:
+                yield from self._spanning(number, line, lines)
 
-    def _quoted(
+    def _spanning(
         self, number: int, line: str, lines: Lines
     ) -> Iterator[tuple[int, list[str] | DataError]]:
-        """The row that begins on this line. If it is not CSV, each of its lines is a row."""
+        """A row that goes on in the next lines. If it is not CSV, each of its lines is a row."""
         taken = [(number, line)]
 
         def texts() -> Iterator[str]:
@@ -167,7 +170,7 @@ class Dialect(NamedTuple):
             yield number, cells
             return
         for number, line in taken:
-            cells = self._parse(iter([line]))
+            cells = self._parse([line])
             if cells is None and self.separator in _OFTEN_UNQUOTED:
                 cells = line.split(self.separator)
             if cells is None:
@@ -179,7 +182,7 @@ class Dialect(NamedTuple):
             elif line.strip():
                 yield number, cells
 
-    def _parse(self, texts: Iterator[str]) -> list[str] | None:
+    def _parse(self, texts: Iterable[str]) -> list[str] | None:
         reader = csv.reader(
             texts, delimiter=self.separator, strict=True, skipinitialspace=self.is_padded
         )

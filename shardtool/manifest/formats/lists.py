@@ -8,6 +8,7 @@ import msgspec
 from ...dataset import Dataset
 from ...errors import DataError, ShardtoolError
 from ...sample import Sample
+from ..language import language_in
 from ..speaker import speaker_in
 from .utterance import (
     UNPACK_FIRST,
@@ -52,7 +53,7 @@ def nemo(dataset: Dataset) -> Iterator[bytes]:
                 duration=utterance.duration,
                 text=utterance.text,
                 speaker=speaker_in(utterance.meta),
-                lang=utterance.meta.get("lang") or utterance.meta.get("language"),
+                lang=language_in(utterance.meta),
             )
         )
 
