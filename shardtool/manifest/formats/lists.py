@@ -82,8 +82,8 @@ def lhotse_cut(
     channel = channels if utterance.channels > 1 else utterance.channel or 0
     custom = utterance.meta | _present(split=utterance.split)
     custom.pop("speaker", None)
-    if custom.get("language") is None and isinstance(custom.get("lang"), str):  # NeMo's name.
-        custom["language"] = custom.pop("lang")
+    if not custom.get("language") and (language := language_in(custom)):
+        custom["language"] = language
     named = {n: custom.pop(n) for n in ("language", "gender") if isinstance(custom.get(n), str)}
     supervision = _present(
         id=utterance.key,
