@@ -71,8 +71,11 @@ def test_another_key_column_is_metadata():
     assert seen("c", "meta") == {"music": [{"key": "c"}]}
 
 
-def test_plain_files_say_when_they_lose_splits(segments):
-    assert "do not tell the splits" in run("unpack", segments, "-o", "one").stderr
+def test_plain_files_keep_their_splits(segments):
+    run("unpack", segments, "-o", "one")
+    assert sorted(seen("one", "split", "text").values()) == sorted(
+        seen(segments, "split", "text").values()
+    )
     source = listed({"key": "dev/a", "split": "dev"}, {"key": "b"})
     assert "splits" not in run("unpack", source, "-o", "two").stderr
 
