@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -14,6 +15,11 @@ settings.load_profile("seeded")
 
 ROOT = Path(__file__).parent.parent
 NO_PUBLIC_DATA = "the public test data is not here"
+
+
+def pytest_sessionstart():
+    """A shell's background job ignores Ctrl-C, and so would the commands that tests interrupt."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_sessionfinish(session):
