@@ -62,8 +62,6 @@ def _interruptible() -> Iterator[None]:
         if not (signals.received or isinstance(error, KeyboardInterrupt)):
             raise
         number = signals.received or signal.SIGINT
-        if number != signal.SIGINT:  # Flushing would wait for a reader who may never read.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
         with suppress(OSError):  # The terminal may be gone.
             click.echo(f"error: {signals.CAUSES[number]}", err=True)
         raise SystemExit(128 + number) from None

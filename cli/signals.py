@@ -4,12 +4,15 @@ import os
 import signal
 import sys
 import time
+from contextlib import suppress
 from typing import NoReturn
 
 CAUSES = {signal.SIGINT: "interrupted", signal.SIGTERM: "terminated", signal.SIGHUP: "hung up"}
 
 _REPEAT_SECONDS = 1.0
 """`timeout` and a closing terminal send two signals; the second must not stop the cleaning up."""
+
+_READER_SECONDS = 1.0
 
 received: signal.Signals | None = None
 _received_at = -_REPEAT_SECONDS
@@ -44,7 +47,19 @@ def _receive(number: int, frame: object) -> None:
 
 
 def _interrupt(*_: object) -> NoReturn:
+    if received != signal.SIGINT:  # Nobody is there to press a key again.
+        signal.signal(signal.SIGALRM, _leave_stalled_reader)
+        signal.setitimer(signal.ITIMER_REAL, _READER_SECONDS, _READER_SECONDS)
     raise KeyboardInterrupt
+
+
+def _leave_stalled_reader(*_: object) -> None:
+    """The last flush would wait for it for good."""
+    import select
+
+    with suppress(OSError):
+        if not select.select([], [1], [], 0)[1]:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
 
 
 def _raise_again(lost: "sys.UnraisableHookArgs") -> None:

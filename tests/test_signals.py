@@ -2,6 +2,7 @@
 
 import os
 import pty
+import select
 import signal
 import subprocess
 import sys
@@ -10,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.helpers import COMMAND, audio, clips, members, tar, write_files
+from tests.helpers import COMMAND, audio, members, tar, write_files
 
 PAUSING = """
 import os, sys, time
@@ -119,12 +120,17 @@ def test_under_nohup_the_run_and_its_workers_go_on(start):
     assert process.wait(60) == 0 and sum(name.endswith(".wav") for name in members("set")) == 40
 
 
-def test_a_reader_who_has_stalled_does_not_keep_the_command_alive(start):
-    write_files("in", clips(200))
-    process = start(*COMMAND, "pack", "in", "-o", "-", stdout=subprocess.PIPE)
-    process.stdout.read(1)
-    process.terminate()
-    assert process.wait(60) == 143
+@pytest.mark.parametrize("line", ["manifest a.tar", "pack a.tar -o -"])
+def test_a_reader_who_has_stalled_does_not_keep_the_command_alive(start, line):
+    write_files(".", {"a.tar": tar({f"{n}.txt": b"x" * 500 for n in range(2000)})})
+    reader, writer = os.pipe()
+    with open(reader, "rb"), open(writer, "wb") as pipe:
+        process = start(*COMMAND, *line.split(), stdout=pipe)
+        while select.select([], [pipe], [], 0)[1]:
+            assert process.poll() is None
+            time.sleep(0.005)
+        process.terminate()
+        assert process.wait(60) == 143
 
 
 INTERRUPTING = """
