@@ -13,6 +13,8 @@ def without_metadata_errors(monkeypatch):
     """An older PyAV, with the signature that `open` has from version 19 on."""
     if int(av.__version__.partition(".")[0]) >= 19:
         return
+    if not hasattr(av.Packet, "has_sidedata"):
+        pytest.skip("this PyAV is too old to stand in for the newest")
     real = av.open
 
     def open(file, mode="r", *, format=None, container_options=None):

@@ -244,4 +244,4 @@ def test_a_long_recording_is_not_held_in_memory(tmp_path, monkeypatch, options):
     if features := held.pop("a.npy", None):
         assert_allclose(*(np.load(io.BytesIO(a)) for a in (spilled.pop("a.npy"), features)), 1e-4)
     assert spilled == held
-    assert not list((tmp_path / "scratch").iterdir())
+    assert not list(tmp_path.glob("scratch/*"))
