@@ -163,8 +163,12 @@ locating = section(
     path("--root", metavar="DIR", help="Where relative paths in a manifest or table start."),
     encoding,
     click.option("--audio-column", metavar="NAME", help="Of a table.  [default: by its name]"),
-    click.option("--text-column", metavar="NAME", help="Of a table.  [default: by its name]"),
-    click.option("--speaker-column", metavar="NAME", help="Of a table.  [default: by its name]"),
+    click.option(
+        "--text-column",
+        metavar="NAME",
+        help="Of a table; a number if it has no header.  [default: by its name]",
+    ),
+    click.option("--speaker-column", metavar="NAME", help="Likewise."),
     click.option(
         "--times",
         type=click.Choice(["seconds", "ms", "samples", "metadata"]),
@@ -174,6 +178,7 @@ locating = section(
     flag("--drop-labels", help="Take no labels from the names of an audio folder's folders."),
     flag("--drop-metadata", help="Ignore an audio folder's metadata tables."),
     number("--channel", least=0, help="Take only this channel of the audio, counted from 0."),
+    flag("--allow-cut-wav", help="Take what is there of a WAV whose header declares more."),
     flag("--allow-commands", help="Run the shell commands in a wav.scp; only if you trust it."),
 )
 

@@ -61,6 +61,7 @@ class Dataset(Ledger):
         drop_labels: bool = False,
         drop_metadata: bool = False,
         allow_commands: bool = False,
+        allow_cut_wav: bool = False,
         channel: int | None = None,
         where: str | Iterable[str] = (),
         all_splits: bool = False,
@@ -119,6 +120,7 @@ class Dataset(Ledger):
             framing=KALDI if framing == KALDI else framing,
             time_axis=time_axis,
             salvages=skip_bad,
+            allow_cut_wav=allow_cut_wav,
             channel=channel if channel is None else whole_number("the channel", channel, 0, 1023),
         )
         self.may_merge_splits = all_splits or self._job.selection.names_splits
@@ -242,6 +244,7 @@ class Dataset(Ledger):
         self, job: Job, function: Callable[[Sample], R], chosen: Iterable[Sample]
     ) -> Iterator[R]:
         job.selection, job.channel = Selection(), None
+        job.allow_cut_wav = False
         outcomes = self._on_cores(job, function, cut(chosen, {}, job, self._cores))
         results = chain.from_iterable(map(self._results, outcomes))
         return _ending(outcomes, self.unless_all_bad(results))

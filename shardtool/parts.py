@@ -8,12 +8,15 @@ from typing import Any, Generic
 import msgspec
 
 from .ahead import ahead, all_bytes
+from .audio.depth import lossless_format
 from .audio.info import check_channel
+from .audio.wav import plain_info, with_true_size
 from .errors import DataError, ShardtoolError
 from .frames import KALDI, Framing
 from .manifest.select import Seen, Selection
 from .notes import Note
 from .probe import probe, probe_wants, replace_non_finite
+from .roles import extension
 from .sample import Batch, Item, Sample
 from .shards.shard import Shard
 from .sources.settings import Found
@@ -74,6 +77,7 @@ class Job(msgspec.Struct, kw_only=True):
     rescan: bool = False
     salvages: bool = False
     channel: int | None = None
+    allow_cut_wav: bool = False
     is_lazy: bool = False
     """Whether the samples are only handed on, so that their bytes may never be read."""
 
@@ -143,10 +147,14 @@ class Job(msgspec.Struct, kw_only=True):
                 self._stamp(item, time_axes)
             try:
                 is_indexed = item.num_frames is not None
+                if self.allow_cut_wav and not is_indexed:
+                    yield from _mend_cut_wavs(item)
                 if channel is not None:
                     _choose_channel(item, channel)
                 if probes and (note := probe(item, encoding, framing)):
                     yield note
+                if channel is not None:
+                    _name_for_cut(item)
                 if item.meta and not is_indexed and (note := replace_non_finite(item)):
                     yield note
                 if not conditions or selection.holds(item, seen):
@@ -177,6 +185,24 @@ def _choose_channel(sample: Sample, channel: int) -> None:
             check_channel(channel, 1)
         elif channel or sample.channels != 1 or len(audio) > 1:
             field.channel, sample.num_frames = channel, None
+
+
+def _name_for_cut(sample: Sample) -> None:
+    """One channel of an MP3 reads as FLAC."""
+    for name in sample.roles.audio:
+        if (field := sample.fields[name]).is_cut and not name.endswith(".gz"):
+            new_name = name.removesuffix(extension(name)) + lossless_format(field.codec or "")
+            if new_name not in sample.fields:
+                sample.fields[new_name] = sample.fields.pop(name)
+
+
+def _mend_cut_wavs(sample: Sample) -> Iterator[Note]:
+    for field in (sample.fields[name] for name in sample.roles.audio):
+        head = field.peek()
+        is_doubtful = head[:4] in (b"RIFF", b"RF64") and not plain_info(head, field.size or 0)
+        if is_doubtful and (data := with_true_size(field.stored())):
+            field.data, field.size = data, len(data)
+            yield Note("cut-off WAV(s) taken as far as they go", sample.key, matters=True)
 
 
 def same(sample: Sample) -> Sample:

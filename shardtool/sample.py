@@ -178,7 +178,8 @@ _decode_row = msgspec.json.Decoder(Sample).decode
 def to_row(sample: Sample) -> bytes:
     """The sample's manifest row. This drops the bytes that it holds inline."""
     for field in sample.fields.values():
-        if field.offset is None and field.path and (field.codec or field.shape):
+        is_file = field.offset is None and field.path and field.data is None
+        if is_file and (field.codec or field.shape):
             field.stamp = field.make_stamp(field.head or _start_of(field))
         field.head = field.version = field.data = field.declared = None
     return _encode(sample)

@@ -51,7 +51,8 @@ def intake(
         samples = old.check_splits(samples)
     if options.prepares_first:
         recipe = options.recipe(dataset.settings.encoding)
-        samples = dataset.map_samples(partial(_prepared, recipe), samples, content=recipe.is_costly)
+        prepare = partial(_prepared, recipe, dataset.executor is None)
+        samples = _noted(dataset.map_samples(prepare, samples, content=recipe.is_costly), note)
     return samples
 
 
@@ -138,9 +139,18 @@ def _unique(samples: Iterable[Sample], taken: dict[str, str], reject: Reject) ->
         yield sample
 
 
-def _prepared(recipe: Recipe, sample: Sample) -> Sample:
-    recipe.apply(sample)
+def _prepared(recipe: Recipe, spills: bool, sample: Sample) -> tuple[Sample, list[Note]]:
+    notes = recipe.apply(sample, spills)
     for field in sample.fields.values():
         field.peek()
     sample.forget_reads()
-    return sample
+    return sample, notes
+
+
+def _noted(
+    prepared: Iterable[tuple[Sample, list[Note]]], note: Callable[[Note], None]
+) -> Iterator[Sample]:
+    for sample, notes in prepared:
+        for each in notes:
+            note(each)
+        yield sample

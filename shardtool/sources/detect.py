@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import chain, islice
+from itertools import chain
 
 from .. import storage
 from ..errors import DataError, ShardtoolError, UsageError
@@ -27,7 +27,6 @@ KINDS = ("pairs", "shards", "manifest", "list", "archive", *layouts.ENDINGS)
 STDIN = "-"
 
 _STDIN_LABEL = "standard input"
-_FIRST_LINES = 30
 _UNKNOWN = "not a shard, a manifest, a table or a list of shards"
 
 
@@ -180,13 +179,14 @@ def _read_stream(read: Read, label: str, folder: str, settings: Settings) -> Ite
         if start.startswith(b"PAR1") and label.lower().endswith(".parquet"):
             yield from _read_table([], iter(()), label, folder, settings)
             return
-        lines = unless_failed(read_lines(read, label, settings.encoding), label)
+        lines = unless_failed(read_lines(read, label, settings.encoding, keep_blank=True), label)
         yield from _read_text(lines, label, folder, settings)
     except DataError as error:
         yield error.at(path=label)
 
 
-def _read_text(lines: Lines, label: str, folder: str, settings: Settings) -> Iterator[Found]:
+def _read_text(every: Lines, label: str, folder: str, settings: Settings) -> Iterator[Found]:
+    lines = (line for line in every if line[1].strip())
     try:
         first = next(lines)
     except StopIteration:
@@ -207,8 +207,9 @@ def _read_text(lines: Lines, label: str, folder: str, settings: Settings) -> Ite
         paths = _listed(chain([first], lines), folder, settings)
         yield from shards.read_named(paths, settings)
     else:
-        head = [first, *islice(lines, _FIRST_LINES)]
-        yield from _read_table(head, chain(head, lines), label, folder, settings)
+        from .rows import first_lines
+
+        yield from _read_table(*first_lines(chain([first], every)), label, folder, settings)
 
 
 def _is_row(line: str) -> bool:
@@ -233,7 +234,8 @@ def _read_table(
         yield from layouts.read(layout, table)
         yield from corpus.leftovers()
     elif head[0][1].lstrip()[0] in "{[":
-        yield from manifest.read(lines, label, folder, settings)  # It says what the rows lack.
+        # It says what the rows lack.
+        yield from manifest.read(table.lines(), label, folder, settings)
     else:
         remedy = "for loose files, give their folder; for a table, name its --audio-column"
         raise DataError(_UNKNOWN, remedy=remedy)

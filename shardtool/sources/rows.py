@@ -163,7 +163,7 @@ class Dialect(NamedTuple):
             yield line + "\n"
             for following in lines:
                 taken.append(following)
-                yield "\n" * (following[0] - taken[-2][0] - 1) + following[1] + "\n"
+                yield following[1] + "\n"
 
         cells = self._parse(texts())
         if cells is not None and not (len(taken) > 1 and self._are_rows(taken, cells)):

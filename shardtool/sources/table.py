@@ -93,6 +93,7 @@ class Table:
         return self._stream if keep_blank else (line for line in self._stream if line[1].strip())
 
     def field(self) -> Field:
+        self.settings.check_file(self.path)
         return self.corpus.take(self.path) or Field(self.path)
 
     def _open(self, field: Field) -> Read:

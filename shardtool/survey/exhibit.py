@@ -67,7 +67,7 @@ def exhibit(reasons: dict[str, list[str]], sample: Sample) -> Exhibit:
             compact = Conversion(16000 if sample.sample_rate <= 16000 else 24000, True, "mp3")
             converted = convert(clip.source(), compact, clip.span, clip.channel)
             decibels = sketch("", clip, length, _COLUMNS).decibels
-            assert converted and decibels is not None
+            assert decibels is not None
             shown.mp3, shown.png = converted[1], png(decibels, _ROWS)
         elif name := sample.features_field:
             _, values = thinned(name, sample.fields[name], 2 * _ROWS, _COLUMNS)

@@ -144,3 +144,21 @@ def test_no_word_in_the_data_decides_how_it_is_read(monkeypatch):
 def test_an_error_quotes_only_the_ends_of_a_large_value():
     row = {"key": "k" * 400_000, "fields": {"wav": {"path": "QUJD" * 100_000}}}
     assert len(run("pack", "-", stdin=lines([row]), status=1).stderr) < 4000
+
+
+def test_a_cut_wav_is_taken_only_when_asked():
+    whole = audio(4000)
+    write_files("in", {"a.wav": whole[:5045], "b.wav": whole})
+    assert "--allow-cut-wav" in run("pack", "in", status=1).stderr
+    assert "1 cut-off WAV" in run("pack", "in", "--allow-cut-wav", "-q").stderr
+    piped = run("manifest", "in", "--allow-cut-wav").stdout
+    run("pack", "-", "-o", "piped", "--allow-cut-wav", stdin=piped)
+    stored = members("shards")
+    assert stored == members("piped") and stored["b.wav"] == whole
+    samples = soundfile.read(io.BytesIO(stored["a.wav"]))[0]
+    assert np.array_equal(samples, soundfile.read(io.BytesIO(whole))[0][:2500])
+
+
+def test_one_channel_of_lossy_audio_is_named_for_what_it_reads_as():
+    write_files("in", {"a.mp3": audio(8000, channels=2, format="MP3")})
+    assert shardtool.open("in", channel=1)["a"].read("flac").startswith(b"fLaC")

@@ -73,7 +73,7 @@ def test_a_lone_quote_in_csv_is_a_bad_row_and_swallows_no_other(ending, last):
 )
 def test_a_quoted_cell_keeps_its_lines(cell):
     table(f'path,text\nb,"{cell}"\nc,last\n', "t.csv")
-    assert texts() == {"b": cell, "c": "last"}
+    assert texts() == texts("c/t.csv") == {"b": cell, "c": "last"}
 
 
 @given(
