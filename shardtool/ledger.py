@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 
-from .errors import DataError, ShardtoolError
+from .errors import DataError, ShardtoolError, UsageError
 from .manifest.select import Selection
 from .notes import Note, Notes
 from .parts import Job, Outcome
@@ -75,6 +75,8 @@ class Ledger:
             self.refuse_all_bad()
         if mistake := selection.mistake(total.seen):
             raise mistake
+        if job.time_axis is not None and given and not total.seen.arrays:
+            raise UsageError("--time-axis needs stored arrays, and no sample has one")
         for note in selection.unmatched(total.seen):
             self.notes.add(note)
 

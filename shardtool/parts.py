@@ -145,6 +145,7 @@ class Job(msgspec.Struct, kw_only=True):
                     item.set_text(texts[item.key])
             if stamps:
                 self._stamp(item, time_axes)
+                seen.arrays.update(item.roles.arrays)
             try:
                 is_indexed = item.num_frames is not None
                 if self.allow_cut_wav and not is_indexed:

@@ -74,7 +74,7 @@ SOURCES = {
 
 VALUES = {
     "--from": "ctc",
-    "--root": "elsewhere",
+    "--root": "else/where",
     "--encoding": "latin1",
     "--audio-column": "other",
     "--text-column": "other",
@@ -82,7 +82,7 @@ VALUES = {
     "--times": "samples",
     "--channel": 1,
     "--time-axis": 1,
-    "--where": "num_frames>25",
+    "--where": "num_frames<29",
     "--keys": "keys",
     "--exclude": "keys",
     "--texts": "texts",

@@ -104,6 +104,7 @@ class Seen(msgspec.Struct):
     kept: set[str] = set()
     excluded: set[str] = set()
     corrected: set[str] = set()
+    arrays: set[str] = set()
 
     def update(self, other: "Seen") -> None:
         for name in self.__struct_fields__:
