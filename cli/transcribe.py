@@ -1,4 +1,6 @@
 import os
+import stat
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, BinaryIO
@@ -51,7 +53,7 @@ def command(
     Example:
       shardtool transcribe shards/ -o heard.jsonl
       shardtool transcribe shards/ --server ws://127.0.0.1:10086 |
-        jq -c 'select(.cer != null and .cer < 0.2)' | shardtool pack - -o clean/
+        shardtool pack - --where 'cer<0.2' -o clean/
     """
     from shardtool.asr.transcribe import Totals, transcribe
     from shardtool.errors import ShardtoolError
@@ -73,8 +75,12 @@ def command(
     if not quiet:
         _summarise(totals)
     if totals.failed:
+        if out in (None, "-") and _prints_to_pipe():
+            output.mark_failure()  # Or a filter on `cer` would drop those samples in silence.
         cause = f"{totals.failed:,} of {counted(totals.samples, 'sample(s)')} failed"
-        raise ShardtoolError(cause, remedy="pipe the rows that have `error` into another run")
+        raise ShardtoolError(
+            cause, remedy="write the rows with -o, and run again on those that have `error`"
+        )
 
 
 @contextmanager
@@ -90,6 +96,13 @@ def _destination(out: str | None) -> Iterator[BinaryIO]:
                 copyfile(file.name, kept := f"{out}.partial")
                 output.tell(f"note: the rows so far are in {kept}")
             raise
+
+
+def _prints_to_pipe() -> bool:
+    try:
+        return stat.S_ISFIFO(os.fstat(sys.stdout.fileno()).st_mode)
+    except (OSError, ValueError):
+        return False
 
 
 def _recogniser(model: str | None, server: str | None, **settings: Any) -> "Recogniser":

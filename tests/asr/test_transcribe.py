@@ -76,6 +76,12 @@ def corpus():
     record("wrong", speak("abc"), "xyz\x1b[0m")
 
 
+def rows_before_failure(result):
+    *lines, last = result.stdout.splitlines()
+    assert "incomplete" in last
+    return list(map(json.loads, lines))
+
+
 def transcribed(*arguments, **options):
     return json_lines(run("transcribe", *arguments, **options).stdout)
 
@@ -156,7 +162,7 @@ def test_bad_audio_stops_the_run_in_its_turn_unless_skipped():
     record("c", speak("c"))
     result = run("transcribe", ".", status=1)
     assert "key b" in result.stderr
-    assert [row["key"] for row in json_lines(result.stdout)] == ["a"]
+    assert [row["key"] for row in rows_before_failure(result)] == ["a"]
     assert [row["key"] for row in transcribed(".", "--skip-bad")] == ["a", "c"]
 
 
@@ -294,7 +300,7 @@ def test_a_server_that_is_down_ends_the_run():
         record(f"u{number}", speak("a"))
     with scripted(answering()) as url:
         result = run("transcribe", ".", "--server", url, "--retries", 0, status=1)
-    assert len(json_lines(result.stdout)) == 10
+    assert len(rows_before_failure(result)) == 10
     assert "10 samples in a row failed" in result.stderr
     with sockets.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
@@ -383,7 +389,7 @@ def test_a_model_for_another_language_stops_the_run(either):
     record_many("de", 25, "grüß")
     result = run("transcribe", ".", *either, status=1)
     assert "does not fit the text" in result.stderr and "--allow-misfit" in result.stderr
-    assert len(json_lines(result.stdout)) < 20
+    assert len(rows_before_failure(result)) < 20
     assert len(transcribed(".", "--allow-misfit", *either)) == 25
 
 
@@ -439,3 +445,13 @@ def test_rows_that_are_heard_again_keep_no_earlier_result():
     ]
     metas = [row["meta"] for row in rows("-", stdin=again.stdout)]
     assert list(map(set, metas)) == [{"error"}, {"error", "speaker"}]
+
+
+def test_a_failed_sample_fails_the_next_command_in_a_pipe():
+    record("a", speak("a"), "a")
+    record("b", speak("a"), "a")
+    turns = [answering(), answering(final("a"), SPEECH_END)]
+    with scripted(lambda socket: turns.pop()(socket)) as url:
+        heard = spawn("transcribe", ".", "--server", url, "--retries", 0, "-j", 1, status=1).stdout
+    assert heard.count(b'"key"') == 2
+    run("pack", "-", "-o", "set", stdin=heard, status=1)

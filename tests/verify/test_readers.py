@@ -83,8 +83,8 @@ def verified(*options, status=0):
 
 
 def test_audio_is_judged_by_its_content_and_the_readers_decoder():
-    data = by_ffmpeg("ogg", "flac")  # Which FFmpeg reads, and soundfile does not.
-    write_files("set", {"a.tar": tar({"a.ogg": data, "a.txt": b"a"})})
+    data = by_ffmpeg("ipod", "aac", sample_format="fltp")  # An m4a, which soundfile cannot read.
+    write_files("set", {"a.tar": tar({"a.wav": data, "a.txt": b"a"})})
     assert "decodes with soundfile" in verified("--for", "paddle", status=1)
     assert "warning: " in (told := verified("--for", "wenet")) and "finds FFmpeg" in told
 
