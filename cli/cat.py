@@ -25,6 +25,7 @@ def command(source: str, name: str, **given: Any) -> None:
 
     key, field = split_name(name)
     dataset = options.open_dataset((source,), **given)
+    dataset.needs_time_axis = False
     chunks = dataset.find(key).chunks(field or None)
     if sys.stdout.isatty():
         try:

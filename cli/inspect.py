@@ -49,6 +49,7 @@ def command(
     if given["keys"]:
         given["limit"] = None
     dataset = options.open_dataset(**given)
+    dataset.needs_time_axis = False
     inspection = Inspection(dataset, keys=given["keys"], plot=plot, trust_pickles=trust_pickles)
     try:
         for sample, described in inspection:

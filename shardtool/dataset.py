@@ -113,6 +113,8 @@ class Dataset(Ledger):
         """Told how many more samples the workers have read."""
         self.time_axes: dict[str, int] = {}
         """By field, for arrays whose own samples are too few to tell."""
+        self.needs_time_axis = True
+        """Whether a pass stops at arrays whose time axis nothing tells."""
         framing = Framing(frame_length, frame_shift)
         self._job = Job(
             selection=Selection(_several(where), _several(keys), _several(exclude), texts),
@@ -295,7 +297,7 @@ class Dataset(Ledger):
         axes = self.time_axes
         for found in self._groups():  # Each may have features of its own kind.
             if self._job.time_axis is None:
-                told, found = time_axes_of(found)
+                told, found = time_axes_of(found, axes, self.needs_time_axis)
                 axes = axes | told
             yield axes, found
 

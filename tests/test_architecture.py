@@ -8,7 +8,7 @@ import pytest
 from tests.conftest import ROOT
 
 ORDER = """
-    version errors limits notes text frames gz folding storage workers shell unzip
+    version errors limits notes text frames gz folding timed_labels storage workers shell unzip
     tar audio decode dsp
     roles field sample ahead probe
     manifest shards sources parts ledger dataset

@@ -108,8 +108,6 @@ PERMISSIONS = {"--skip-bad", "--allow-commands", "--allow-cut-wav", "--trust-pic
 ABOUT_THE_RUN = {"--out", "--jobs", "--cluster", "--quiet", "--append", "--overwrite", "--help"}
 """These are not about the source."""
 ALREADY_SO = {
-    ("pairs", "--drop-labels"),  # These sources give no labels.
-    ("audiofolder", "--drop-labels"),
     ("ctc", "--encoding"),  # These hold no text, or only what an index has decoded.
     ("indexed", "--encoding"),
     ("list", "--encoding"),

@@ -35,6 +35,8 @@ def write(samples: Held, output: Output, notes: Notes) -> int:
     table = _Table(has_splits=bool(merged))
     for sample in samples:
         table.add(sample)
+    for note in table.meta.notes():
+        dataset.notes.add(note)
     needs_types = any(map(table.is_ambiguous, samples))
     if needs_types:
         columns.require_parquet()
@@ -71,12 +73,12 @@ class _Table:
     """The columns, which must be the same in every split."""
 
     def __init__(self, has_splits: bool) -> None:
-        self._meta = MetaColumns()
+        self.meta = MetaColumns()
         self._has_text = self._has_keys = False
         self._has_splits = has_splits
 
     def add(self, sample: Sample) -> None:
-        self._meta.add(sample.meta)
+        self.meta.add(sample.meta)
         self._has_text |= sample.text is not None
         folder, stem = split_folder(sample.split), file_stem(sample.key, sample.split)
         path = f"{folder}/{stem}".removeprefix("/")
@@ -86,12 +88,12 @@ class _Table:
     @property
     def types(self) -> Types:
         own: Types = dict.fromkeys(["file_name", *self._own("key", "split", "text")], str)
-        meta = self._meta.types
+        meta = self.meta.types
         return own | {meta_column(name, self._has_text): meta[name] for name in meta}
 
     def cells(self, sample: Sample) -> list[Any]:
         """All but the file's name."""
-        return [*self._own(sample.key, sample.split, sample.text), *self._meta.cells(sample.meta)]
+        return [*self._own(sample.key, sample.split, sample.text), *self.meta.cells(sample.meta)]
 
     def _own(self, key: str, split: str | None, text: str | None) -> list[Any]:
         """Keys and splits get a column only if the files' paths cannot tell them."""

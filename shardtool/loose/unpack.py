@@ -50,6 +50,7 @@ def unpack(
     dataset = opened(source, options)
     folder = storage.real(os.fspath(out))
     dataset.avoid(folder)
+    dataset.needs_time_axis = layout == "ctc"
     if layout == "plain":
         return _unpack_plain(dataset, folder)
     # Tables from an earlier run could not be extended, and loaders would miss the new samples.

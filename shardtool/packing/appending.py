@@ -70,7 +70,7 @@ class ExistingSet:
         may_leak = len(self._splits) > 1 and not _is_split_by_hash(listing.runs)
         self._groups = _Groups(options) if may_leak else None
         where = f"the set in {folder}"
-        for sample in Dataset(folder, jobs=1):
+        for sample in Dataset(folder, kind="shards", jobs=1):
             self._learn(sample)
             self.keys[sample.key] = where
 

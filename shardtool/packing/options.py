@@ -91,7 +91,7 @@ class PackOptions(msgspec.Struct, kw_only=True):
     @property
     def is_balanced(self) -> bool:
         """Whether the number of shards is settled first, which needs every sample's length."""
-        return self.shards is not None or (LAYOUTS[self.layout].is_even and not self.max_size)
+        return self.shards is not None or LAYOUTS[self.layout].is_even
 
     @property
     def drops_audio(self) -> bool:

@@ -228,7 +228,9 @@ class _Run:
         counts = [receipt.entry.nsamples for receipt in receipts]
         if self._layout.is_even and min(counts) != max(counts):
             remedy = "give NeMo's trainer limit_train_batches, or choose --shards to divide them"
-            self._note(Note(f"shards hold {min(counts)} to {max(counts)} samples; {remedy}"))
+            self._note(
+                Note(f"shards hold {min(counts)} to {max(counts)} samples; {remedy}", matters=True)
+            )
         return receipts
 
     def _note(self, note: Note) -> None:

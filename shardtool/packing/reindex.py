@@ -71,7 +71,7 @@ def write_index(
             if encoding is not None or time_axis is not None:
                 cause = "--encoding and --time-axis cannot change an index that is there"
                 raise UsageError(cause, path=folder, remedy="add --rebuild")
-            dataset = Dataset(folder, jobs=jobs, executor=executor)
+            dataset = Dataset(folder, kind="shards", jobs=jobs, executor=executor)
             dataset.progress = progress
             return _refresh(folder, dataset), dataset.notes
         beside = storage.names(folder)

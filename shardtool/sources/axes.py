@@ -30,7 +30,7 @@ class _Seen(NamedTuple):
 
 
 def time_axes_of(
-    found: Iterator[Found], known: Container[str] = (), is_needed: bool = False
+    found: Iterator[Found], known: Container[str], is_needed: bool
 ) -> tuple[dict[str, int], Iterator[Found]]:
     """The time axes among a source's first samples, and the source from its start.
 

@@ -21,6 +21,7 @@ from .files import ZIP
 from .named import splits_among
 from .patterns import expand
 from .settings import Found, Lines, Settings
+from .unfinished import unfinished_above
 
 KINDS = ("pairs", "shards", "manifest", "list", "archive", *layouts.ENDINGS)
 
@@ -106,7 +107,8 @@ def _read_path(path: str, settings: Settings) -> Iterator[Found]:
         from .pairs import is_audio_name, of_file
 
         if is_audio_name(os.path.basename(path)):
-            settings.check_options("pairs", path)
+            settings.check_options("audio file", path)
+            yield from unfinished_above(path, settings.avoid)
             yield from of_file(path)
             return
     try:

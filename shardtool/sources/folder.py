@@ -145,7 +145,7 @@ class _Reader:
 
     def _rivals(self, kind: str) -> list[str]:
         """The layouts found that do not give way to `kind`. Naming a column asks for a table."""
-        is_asked = self.settings.audio_column or self.settings.text_column
+        is_asked = self.settings.names_columns
         return [n for n in self._tables if is_asked or kind not in layouts.load(n).gives_way_to]
 
     def _ambiguous(self, names: Iterable[str], **others: str) -> ShardtoolError:

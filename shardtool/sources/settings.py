@@ -25,7 +25,7 @@ _KINDS_THAT_TAKE = {
     "text_column": (*_HEADED, "ljspeech", "wenet", "nemo"),
     "speaker_column": (*_HEADED, "ljspeech", "wenet", "nemo"),
     "times": _HEADED,
-    "drop_labels": ("pairs", "audiofolder"),
+    "drop_labels": ("pairs",),
     "drop_metadata": ("pairs",),
 }
 """The options that only some kinds of source can obey. For the others they are errors."""
@@ -52,6 +52,10 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     """A file that holds what was piped in. Its relative paths start in the current folder."""
     output: str | None = None
     """The real path of a file that is going to be replaced, and so must be no input."""
+
+    @property
+    def names_columns(self) -> bool:
+        return bool(self.audio_column or self.text_column or self.speaker_column or self.times)
 
     def check_options(self, kind: str, path: str) -> None:
         """Refuse an option that a source of this kind would ignore."""

@@ -103,6 +103,8 @@ def leaks(
     if between_splits and b is not None:
         raise UsageError("--between-splits is for one source, not two")
     datasets = [opened(source, options) for source in (a, b) if source is not None]
+    for dataset in datasets:
+        dataset.needs_time_axis = False
     search = _Search(datasets, kinds, between_splits)
     obstacles = {kind: reason for kind in kinds if (reason := search.obstacle(kind))}
     notes = [f"not compared by {kind}: {reason}" for kind, reason in obstacles.items()]

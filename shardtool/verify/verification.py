@@ -45,6 +45,7 @@ class Verification:
         if quick and trust_pickles:
             raise UsageError("--trust-pickles has no effect with --quick, which decodes nothing")
         self.dataset = opened(source, options)
+        self.dataset.needs_time_axis = False
         self.samples = 0
         self.counts = Counter[str]()
         """Of findings, by severity."""

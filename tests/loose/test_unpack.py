@@ -92,7 +92,7 @@ def test_a_killed_run_is_known_as_unfinished_and_resumes(layout):
     run("unpack", "in", "-o", "whole", "--layout", layout)
     killed("in", "above/out", layout)
     below = "above/out/inputs" if layout == "ctc" else "above/out/train"
-    for source in ("above/out", "above", below):
+    for source in ("above/out", "above", below, *["above/out/train/*.wav"] * (layout != "ctc")):
         assert "unfinished" in run("manifest", source, status=1).stderr
     assert "unfinished" in run("verify", "above/out", status=1).output
     assert "8 samples" in run("unpack", "in", "-o", "above/out", "--layout", layout).stderr

@@ -102,7 +102,7 @@ def test_overwrite_removes_the_old_set_alone_and_only_at_the_end(corpus):
     write_files("shards", {"notes.txt": "mine", "backup.tar": "mine"})
     write_files("new", clips(3, prefix="v") | {"z.wav": b"broken"})
     run("pack", "new", "--max-count", 2, "--overwrite", status=1)
-    listed = run("manifest", "shards")
+    listed = run("manifest", "shards", "--from", "shards")
     assert listed.stdout.count("\n") == 7 and "unfinished" in listed.stderr
     run("pack", "new", "--max-count", 2, "--overwrite", "--skip-bad")
     visible = sorted(path.name for path in Path("shards").glob("[!.]*"))

@@ -36,6 +36,14 @@ def test_other_samples_in_a_set_are_named(name):
     assert (len(keys), problems) == (2, []) and name[:-4] in notes
 
 
+def test_a_set_around_its_corpus_can_be_appended_to_and_indexed():
+    write_files("s", {"a/a.wav": WAV, "b/b.wav": WAV})
+    run("pack", "s/a", "-o", "s")
+    run("pack", "s/b", "-o", "s", "--append")
+    run("index", "s")
+    assert list(read("s", kind="shards")) == ["a", "b"]
+
+
 CORPORA = {
     "pairs": {"a.wav": WAV, "a.txt": "one"},
     "kaldi": {"r.wav": WAV, "wav.scp": "a r.wav", "text": "a one"},

@@ -11,7 +11,7 @@ import soundfile
 
 import shardtool
 from shardtool.shards import shard
-from tests.helpers import audio, clips, members, npy, rows, run, write_files
+from tests.helpers import audio, clips, members, npy, rows, run, tar, write_files
 
 
 def lines(edited):
@@ -162,3 +162,10 @@ def test_a_cut_wav_is_taken_only_when_asked():
 def test_one_channel_of_lossy_audio_is_named_for_what_it_reads_as():
     write_files("in", {"a.mp3": audio(8000, channels=2, format="MP3")})
     assert shardtool.open("in", channel=1)["a"].read("flac").startswith(b"fLaC")
+
+
+@pytest.mark.parametrize("name", ["a.lab", "a.txt"])
+def test_timed_labels_in_a_shard_are_not_taken_for_its_text(name):
+    Path("a.tar").write_bytes(tar({name: b"0 2000000 sil\n2000000 3000000 a", "a.wav": audio()}))
+    assert "timed labels" in run("pack", "a.tar", status=1).stderr
+    run("pack", "a.tar", "--fields", "wav")

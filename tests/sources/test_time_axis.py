@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.helpers import audio, npy, rows, write_files
+from tests.helpers import audio, npy, rows, run, write_files
 
 
 def alike(shape, count=3, samples=None, rate=16000):
@@ -28,3 +28,23 @@ def test_the_length_of_the_audio_tells_the_axis(count, shape, samples, rate, axi
     found = rows(alike(shape, count, samples, rate))
     assert {row["fields"]["npy"]["time_axis"] for row in found} == {axis}
     assert {row["num_frames"] for row in found} == {98 if axis == -1 else shape[axis]}
+
+
+@pytest.mark.parametrize(
+    ("shape", "count", "samples"),
+    [((80, 101), 3, None), ((80, 101), 1, None), ((80, 101), 3, 4000), ((98, 98), 3, 16000)],
+)
+def test_an_axis_that_nothing_tells_is_asked_for(shape, count, samples):
+    source = alike(shape, count, samples)
+    for command in (["manifest"], ["pack"], ["cmvn", "--limit", 1]):
+        assert "--time-axis" in run(*command, source, status=1).stderr
+    for command in (["verify"], ["inspect"], ["unpack", "-o", "loose"]):
+        run(*command, source)
+    run("pack", source, "-o", "s", "--time-axis", 1)
+    assert {row["num_frames"] for row in rows("s")} == {shape[1]}
+
+
+def test_the_set_that_is_appended_to_tells_the_axis():
+    run("pack", alike((80, 101)), "-o", "s", "--time-axis", 1)
+    run("pack", write_files("d", {"v.npy": npy(np.zeros((80, 64), "f4"))}), "-o", "s", "--append")
+    assert rows("s")[-1]["num_frames"] == 64

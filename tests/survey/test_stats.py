@@ -229,6 +229,6 @@ def test_a_zip_is_no_shard():
 def test_the_screen_shows_nothing_twice_and_no_audio_where_there_is_none():
     features = {"a.npy": npy(np.zeros((5, 3), np.float32))}
     write_files("set", {"train-000000.tar": tar(features), "dev-000000.tar": tar(features)})
-    shown = run("stats", "set", "--by", "split").stdout
+    shown = run("stats", "--time-axis", 0, "set", "--by", "split").stdout
     assert "By split" in shown and "Splits" not in shown
     assert "Shard balance" in shown and "0.0 s" not in shown

@@ -151,10 +151,10 @@ def test_the_index_shows_changed_bytes_and_missing_or_extra_shards(packed):
     first.write_bytes(patched(first.read_bytes(), 90_000, b"\x55\x55"))
     (shards / "shard-000001.tar").unlink()
     (shards / "shard-000007.tar").write_bytes(SOUND)
-    (shards / "other.tar").write_bytes(SOUND)
+    (shards / "spare.tar").write_bytes(SOUND)
     errors = [found for found in findings(shards) if found["severity"] == "error"]
     assert (errors[0]["key"], errors[0]["field"]) == ("utt01", "wav")
-    causes = ["hash", "shard is missing", "extra shard", "other.tar"]
+    causes = ["hash", "shard is missing", "extra shard", "extra tar"]
     assert [cause in found["cause"] for cause, found in zip(causes, errors, strict=True)] == [
         True
     ] * 4
