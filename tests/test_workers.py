@@ -57,10 +57,16 @@ def slowly():
     yield b"late"
 
 
+def write_sample(second_file):
+    output = Output(os.path.realpath("out"), os.path.realpath("mark"), resumes=False)
+    output.write_together([("a.x", [b""]), ("a.y", second_file)])
+
+
 def write_or_fail(writes):
     if writes:
-        return Output(os.path.realpath("out")).write_together([("a.x", [b""]), ("a.y", slowly())])
-    while not os.path.exists("out/a.x"):
+        return write_sample(slowly())
+    deadline = time.monotonic() + 30
+    while not os.path.exists("out/a.x") and time.monotonic() < deadline:
         time.sleep(0.005)
     raise ValueError
 
@@ -105,7 +111,7 @@ def write_while_terminated(_):
         os.kill(os.getpid(), signal.SIGTERM)
         yield from slowly()
 
-    Output(os.path.realpath("out")).write_together([("a.x", [b""]), ("a.y", terminated())])
+    write_sample(terminated())
 
 
 def test_a_terminated_worker_leaves_no_half_sample():
