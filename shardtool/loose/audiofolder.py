@@ -36,7 +36,7 @@ def write(samples: Held, output: Output, notes: Notes) -> int:
     for sample in samples:
         table.add(sample)
     for note in table.meta.notes():
-        dataset.notes.add(note)
+        notes.add(note)
     needs_types = any(map(table.is_ambiguous, samples))
     if needs_types:
         columns.require_parquet()
