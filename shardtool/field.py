@@ -69,7 +69,7 @@ class Field(msgspec.Struct, omit_defaults=True, gc=False):
     """For one channel of a recording: its number, from 0."""
 
     stamp: str | None = None
-    """In a row, for a whole file: a hash of its path, and one of its size and first bytes."""
+    """In a row, for a whole file: a hash of its path, and one of its size, time and first bytes."""
 
     @property
     def is_cut(self) -> bool:
@@ -157,14 +157,11 @@ class Field(msgspec.Struct, omit_defaults=True, gc=False):
                 pass
 
     def make_stamp(self, head: bytes) -> str:
-        """Tells a recording from any other, at the cost of the bytes that probing reads anyway."""
-        digest = xxh3_64(head := head[:_PEEK_BYTES], self.size or 0)
-        offset = _PEEK_BYTES
-        if head[-64:] == head[-112:-48] and head[:4] != b"fLaC":  # Silence; FLAC has its MD5.
-            while offset < (self.size or 0):
-                digest.update(storage.read_range(self.path or "", offset, _PEEK_BYTES))
-                offset *= 2
-        return xxh32_hexdigest(os.fsencode(self.path or "")) + digest.hexdigest()
+        """Hashing all of a loose file would make listing it many times slower."""
+        path = self.path or ""
+        changed = self.version if storage.is_url(path) else os.stat(path).st_mtime_ns
+        digest = xxh3_64_hexdigest(head[:_PEEK_BYTES], (changed or 0) + (self.size or 0))
+        return xxh32_hexdigest(os.fsencode(path)) + digest
 
     def source(self, *, checks_segment: bool = True) -> bytes | BinaryIO:
         """The stored bytes for an audio decoder: in memory, or as a file if large or a segment.
@@ -235,7 +232,8 @@ class Field(msgspec.Struct, omit_defaults=True, gc=False):
         if self.stamp is not None and (now := self.make_stamp(data)) != self.stamp:  # noqa: SIM102
             if now[:8] == self.stamp[:8]:  # Whoever edits the path means the other file.
                 cause = "the file was replaced or changed after its row was made"
-                raise DataError(cause, path=self.path, remedy="make the rows again")
+                remedy = "make the rows again, or if it is only a copy, delete their `stamp`s"
+                raise DataError(cause, path=self.path, remedy=remedy)
         return data
 
     def _read_stored(self, offset: int, count: int) -> bytes:

@@ -35,7 +35,7 @@ def test_each_command_gives_what_it_gives_here(cluster, pairs, packed):
         for source in (pairs, packed):
             assert run(*command, source, *cluster).stdout == run(*command, source).stdout
     for number, options in enumerate(
-        [(), ("--gzip", "--shuffle"), ("--rate", 8000, "--max-size", "300kB")]
+        [(), ("--gzip", "--shuffle"), ("--rate", 8000, "--fields", "wav", "--max-size", "300kB")]
     ):
         run("pack", pairs, "-o", f"here{number}", "--max-count", 5, *options)
         run("pack", pairs, "-o", f"there{number}", "--max-count", 5, *options, *cluster)

@@ -1,7 +1,5 @@
 """The splits that the names of sources tell."""
 
-import os
-
 from .. import storage
 from ..roles import roles_of
 from ..shards import index
@@ -12,7 +10,9 @@ def splits_among(paths: list[str]) -> dict[str, str]:
     """By path, where the parts in which they differ name different splits."""
     if len(paths) < 2:
         return {}
-    shared = os.path.commonprefix(paths).rfind("/") + 1  # noqa: RUF071 - URLs are no paths
+    first, last = min(paths), max(paths)
+    ends = (end for end in range(len(first) + 1) if first[end - 1 : end] == "/")
+    shared = max((end for end in ends if last.startswith(first[:end])), default=0)
     splits = {path: split_named_by(path, shared) for path in paths}
     is_telling = len(set(splits.values())) > 1
     return {path: split for path, split in splits.items() if split and is_telling}
