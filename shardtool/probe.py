@@ -32,8 +32,8 @@ def probe(sample: Sample, encoding: str | None = None, framing: Framing = KALDI)
         if text is not None and sample.text is None:
             name = text
             sample.text = clean_transcript(_text_of(name, fields[name], encoding))
-            if name != "txt" or sample.text[:1].isdigit():
-                _refuse_timed(sample.text)
+            if name[:3] != "txt" or (sample.text[:1].isdigit() and "\n" in sample.text):
+                _refuse_timed(sample.text, name)
         if meta is not None and sample.meta is None:
             name = meta
             sample.meta = read_meta(name, fields[name], encoding)
@@ -111,11 +111,11 @@ def _made_finite(value: Any) -> Any:
     return value
 
 
-def _refuse_timed(text: str) -> None:
+def _refuse_timed(text: str, name: str) -> None:
     """A folder of such files sets them aside as it is read. These lie elsewhere, or alone."""
     from .timed_labels import is_timed
 
-    if is_timed(text):
+    if is_timed(text, name):
         remedy = "name it like KEY.timed.lab, or leave it out with `pack --fields`"
         raise DataError("it holds timed labels, which are no transcript", remedy=remedy)
 

@@ -5,24 +5,30 @@ from itertools import pairwise
 
 _NUMBER = r"\d+(?:[.,]\d+)?"
 _SPAN = re.compile(rf"({_NUMBER})[ \t]+({_NUMBER})(?:\s|$)")
+_LABEL_FIRST = re.compile(rf"\S+[ \t]+({_NUMBER})[ \t]+({_NUMBER})$")
+_TABBED = re.compile(rf"{_NUMBER}\t{_NUMBER}(?:\t|$)")
+_ONE_HTK_LABEL = re.compile(r"0 \d{6,} \S+")
 _FESTIVAL = re.compile(r"^#\s+\d+\.\d+(e[-+]\d+)?[ \t]+\d+[ \t]+\S", re.MULTILINE)
 _FULL_CONTEXT = re.compile(r"\w+\^\w+-\w+\+\w+=\w+[@/]")
 _LEAST_WHOLE_END = 10_000  # Smaller whole numbers are words, as in `1 2 3` and `1990 2000`.
 
 
-def is_timed(text: str) -> bool:
-    """Whether it holds labels as HTK, HTS, Festival, Audacity or TIMIT writes them."""
+def is_timed(text: str, name: str) -> bool:
+    """Whether a field holds labels as HTK, HTS, Festival, Audacity or TIMIT writes them."""
     text = text.strip()
     if ("#" in text and _FESTIVAL.search(text)) or _FULL_CONTEXT.match(text):
         return True
-    if not _SPAN.match(text):
-        return False
-    # Audacity gives a label's frequencies on a line of their own, after a backslash.
-    lines = [line for line in map(str.strip, text.splitlines()) if line[:1] not in ("", "\\")]
-    found = [span for line in lines if (span := _SPAN.match(line))]
+    if "\n" not in text and not _TABBED.match(text):  # A transcript too may begin with numbers.
+        return name.startswith("lab") and _ONE_HTK_LABEL.fullmatch(text) is not None
+    # Audacity gives a label's frequencies after a backslash, and HTK may close with a dot.
+    lines = [line.strip() for line in text.splitlines()]
+    lines = [line for line in lines if line not in ("", ".") and line[0] != "\\"]
+    pattern = _SPAN if _SPAN.match(text) else _LABEL_FIRST
+    found = [span for line in lines if (span := pattern.match(line))]
     spans = [[float(time.replace(",", ".")) for time in span.groups()] for span in found]
     if len(spans) < len(lines) or any(start > end for start, end in spans):
         return False
-    has_fractions = any(re.search(r"[.,]\d\d", span[2]) for span in found)
-    is_chain = len(spans) > 1 and all(one[1] == next[0] for one, next in pairwise(spans))
-    return has_fractions or is_chain or max(end for _, end in spans) >= _LEAST_WHOLE_END
+    if len(spans) > 1 and all(one[1] == next[0] for one, next in pairwise(spans)):
+        return True
+    has_fractions = any(re.search(r"[.,]\d\d", span[0]) for span in found)
+    return pattern is _SPAN and (has_fractions or any(end >= _LEAST_WHOLE_END for _, end in spans))

@@ -1,8 +1,10 @@
 """Files of labels with times, which are named like transcripts but are none."""
 
+import re
+
 from .. import storage
 from ..errors import DataError
-from ..probe import plain
+from ..probe import plain, probe
 from ..sample import Sample
 from ..text import decode_start
 from ..timed_labels import is_timed
@@ -19,10 +21,24 @@ def set_aside_if_timed(sample: Sample, name: str) -> bool:
     text = decode_start(start)
     if len(start) == storage.START_BYTES:
         text = text.rpartition("\n")[0] or text
-    if not is_timed(text):
+    if not (is_timed(text, name) or _is_timit(text, sample)):
         return False
     new_name = f"timed.{name}"
     while new_name in sample.fields:
         new_name = f"timed.{new_name}"
     sample.fields[new_name] = sample.fields.pop(name)
     return True
+
+
+def _is_timit(text: str, sample: Sample) -> bool:
+    """Whether it begins with 0 and about the audio's length in samples."""
+    if not (found := re.match(r"0 (\d{4,9}) ", text)):
+        return False
+    audio = Sample(
+        key=sample.key, fields={name: sample.fields[name] for name in sample.roles.audio}
+    )
+    try:
+        probe(audio)
+    except DataError:
+        return False
+    return 0.95 < (audio.num_samples or 0) / max(int(found[1]), 1) < 1.05

@@ -149,10 +149,26 @@ def test_names_match_however_their_accents_are_composed(forms, source):
         "\ufeff0.000000\t0.250000\thello there\r\n\\\t10.0\t99.0\r\n",
         "0 3050 h#\n3050 4559 sh\n",
         "separator ;\nnfields 1\n#\n    0.13000 125 pau\n",
+        "sil 0.0 0.5\na 0.5 1.0\n",
+        "0 2000000 sil\n2000000 3000000 a\n.\n",
+        "0.100 125 pau\n0.200 125 a\n",
+        "0 16000 She had your dark suit.\n",
         "x^x-sil+hh=ax@x_x/A:0_0_0\n",
         "".join(f"{n}00000 {n + 1}00000 a\n" for n in range(1, 900)),
     ],
-    ids=["htk", "one line", "audacity", "timit", "festival", "hts", "long"],
+    ids=[
+        "htk",
+        "one line",
+        "audacity",
+        "timit",
+        "festival",
+        "label first",
+        "closing dot",
+        "bare festival",
+        "timit sentence",
+        "hts",
+        "long",
+    ],
 )
 def test_timed_labels_are_no_transcript_even_after_packing_and_unpacking(labels):
     write_files("c", {"a.wav": WAV, "a.lab": "said", "b.wav": WAV, "b.lab": labels})
@@ -170,10 +186,23 @@ def test_a_folder_of_audacity_labels_has_no_transcripts_but_those_of_its_table()
     assert texts() == {"a": "said"}
 
 
-@pytest.mark.parametrize("text", ["1 2 3", "1990 2000 were good years", "0 1 2\n3 4 5", "#1 hit"])
-def test_spoken_numbers_are_a_transcript(text):
-    write_files("c", {"a.wav": WAV, "a.lab": text})
-    assert texts() == {"a": text}
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("1 2 3", "1990 2000 were good years", "0 1 2\n3 4 5", "#1 hit", "2 3,50 euro bitte"),
+        *("10.30 11.45 are the times", "10001 10002 are zip codes", "0 90210 is the code"),
+    ],
+)
+@pytest.mark.parametrize("name", ["a.lab", "a.txt"])
+def test_spoken_numbers_are_a_transcript(text, name):
+    files = {"a.wav": WAV, name: text}
+    write_files(".", {"a.tar": tar({"a.wav": WAV, name: text.encode()})})
+    assert texts(write_files("c", files)) == texts("a.tar") == {"a": text}
+
+
+def test_one_line_of_txt_in_a_shard_is_always_a_transcript():
+    write_files(".", {"a.tar": tar({"a.wav": WAV, "a.txt": b"10.30\t11.45\tlunch\n"})})
+    assert texts("a.tar")["a"].split() == ["10.30", "11.45", "lunch"]
 
 
 def test_a_video_beside_audio_is_a_side_file():
