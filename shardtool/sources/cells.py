@@ -50,9 +50,8 @@ def is_normalised(text: str, raw: str) -> bool:
     if text == raw:
         return True
     words, spelt = (re.findall(r"[^\W\d_]+", each.casefold()) for each in (raw, text))
-    if re.fullmatch(r"[\d._-]+", raw) or is_number(
-        raw
-    ):  # It may as well be a speaker or a duration.
+    # A number may as well be a speaker or a duration.
+    if re.fullmatch(r"[\d._-]+", raw) or is_number(raw):
         return raw.isdecimal() and len(raw) == 1 and spelt == [_DIGITS[int(raw)]]
     if not spelt:
         return False
@@ -61,6 +60,8 @@ def is_normalised(text: str, raw: str) -> bool:
     if not re.search(r"[\d&%]|\w\. ", raw):
         return False
     kept, short = set(spelt), set(re.findall(r"\b(\w{1,4})\. ", raw.casefold()))
+    # Chinese and Japanese put no spaces round a number that is written out.
+    kept.update(word for word in words if not word.isascii() and word in text)
     return mostly(word in kept for word in words if word not in short)
 
 

@@ -14,7 +14,7 @@ class ChannelColumn:
         self._counts_from_0 = any(self._cell(row) == "0" for row in first)
 
     def _cell(self, row: Row) -> str:
-        return str(row.get(self._name)).strip().lower()
+        return str(row.get(self._name)).strip().lower().removesuffix(".0")  # As pandas saves it.
 
     def select(self, sample: Sample, row: Row) -> bool:
         """Whether the row made the sample one channel. A cell such as `BBC` is only metadata."""
@@ -31,8 +31,3 @@ class ChannelColumn:
             )
         corpus.select_channel(sample, int(cell) if is_number else _SIDES[cell])
         return True
-
-
-def channel_column(table: Table, first: list[Row]) -> ChannelColumn | None:
-    name = next((name for row in first for name in row if name.lower() == "channel"), None)
-    return None if name is None else ChannelColumn(table, name, first)

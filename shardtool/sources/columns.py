@@ -1,28 +1,28 @@
 """The one reader of tables with a header: what each column is for, and a sample for each row."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
 from functools import lru_cache, partial
 from itertools import chain, dropwhile
 from typing import Any, NamedTuple
 
-from ..errors import DataError, ShardtoolError
+from ..errors import DataError, ShardtoolError, UsageError
 from ..manifest.speaker import SPEAKER_KEYS
 from ..notes import Note
 from ..roles import TRANSCRIPTS
 from ..sample import Item, Sample, make_key
 from . import flat, rows
 from .cells import declare, describe, is_normalised, mostly, take_speaker
-from .channels import channel_column
+from .channels import ChannelColumn
 from .corpus import name_part, stem_of
-from .loader_names import file_stem, meta_key
+from .loader_names import CHANNEL, file_stem, meta_key
 from .pairs import is_audio_name
 from .rows import Row, Rows
 from .settings import Settings
 from .splits import as_split, split_of
 from .table import Table
-from .times import is_time_name, time_columns
+from .times import time_columns
 
 AUDIO_COLUMNS = (
     *("file_name", "audio_filepath", "audio_path", "audio_file", "audio_filename"),
@@ -46,8 +46,55 @@ class Columns(NamedTuple):
     key: str | None
     split: str | None
     has_escapes: bool
-    parts: frozenset[str]
-    """Those that may make a row a part of its recording."""
+
+
+class Parts:
+    """Makes a sample the span and the channel of its recording that its row names."""
+
+    def __init__(
+        self, table: Table, first: list[Row], sample_of: Callable[[Row], Sample], own: str = ""
+    ) -> None:
+        """Rows with the key `own` have a toolkit's own times, by which its reader cuts them."""
+        self._table, self._own = table, own
+        self._seen = set(chain.from_iterable(first))
+        self._texts: dict[object, object] = {}
+        self._channels = self._channel_column(first)
+        others = [row for row in first if row.get(own) is None]
+        if first and not others and table.settings.times not in (None, "seconds"):
+            raise UsageError(f"--times does not apply: {own} is in seconds", path=table.path)
+        self._times = time_columns(table, others)
+        if self._times:
+            self._times.look_ahead(others, sample_of)
+
+    def select(self, sample: Sample, row: Row, text: object) -> bool:
+        """Whether the sample is now a part."""
+        is_cut = row.get(self._own) is not None
+        if not self._seen.issuperset(row):  # JSON rows may bring new keys at any point.
+            self._channels = self._channels or self._channel_column([row])
+            if not is_cut:
+                self._seen.update(row)
+                self._times = self._times or time_columns(self._table, [row])
+        is_part = self._channels is not None and self._channels.select(sample, row)
+        is_part |= not is_cut and self._times is not None and self._times.cut(sample, row)
+        if len(self._texts) < rows.FIRST_ROWS and text and not (is_part or is_cut):
+            self._require_one_text(sample, text)
+        return is_part
+
+    def _channel_column(self, first: list[Row]) -> ChannelColumn | None:
+        name = min(filter(CHANNEL.fullmatch, chain.from_iterable(first)), key=len, default=None)
+        return ChannelColumn(self._table, name, first) if name else None
+
+    def _require_one_text(self, sample: Sample, text: object) -> None:
+        """This finds times under any name."""
+        files = tuple((f.path, f.member, f.channel) for f in sample.fields.values())
+        if self._texts.setdefault(files, text) != text and not self._table.settings.times:
+            raise ShardtoolError(
+                "several rows give one file different texts, and no segment",
+                path=self._table.path,
+                key=sample.key,
+                remedy="name the columns of times start and end, "
+                "or give --times metadata if each text is of the whole file",
+            )
 
 
 def _bare(name: str) -> str:
@@ -76,7 +123,6 @@ def columns_of(
         first("key"),
         first("split"),
         any(meta_key(name) != name for name in names),
-        frozenset(name for name in names if is_time_name(name) or name.lower() == "channel"),
     )
 
 
@@ -104,16 +150,16 @@ def read(
     is_nested = any(isinstance(value, dict | list) for row in first[:1] for value in row.values())
     if first:
         _check_columns(table, first, is_nested and any(_files_in(deepcopy(first[0]), (), "")))
-    times, channels = time_columns(table, first), channel_column(table, first)
-    seen = set(chain.from_iterable(first))
+
+    def main_sample(row: Row) -> Sample:
+        return table.sample(
+            row.get(columns_of(tuple(row), *named).audio or ""), bases, None, confined
+        )
+
+    parts = Parts(table, first, main_sample)
 
     def make(row: Row) -> Sample:
-        nonlocal times, channels
         columns = columns_of(tuple(row), *named)
-        if not columns.parts <= seen:  # JSON rows may bring new keys at any point.
-            seen.update(row)
-            times = times or time_columns(table, [row])
-            channels = channels or channel_column(table, [row])
         listed = list(_files_in(row, columns.files, "")) if columns.files or is_nested else ()
         name = row.get(columns.audio or "")
         if columns.audio is not None and (name or not listed):
@@ -127,9 +173,7 @@ def read(
             sample.fields[prefix + path[len(stem_of(path)) + 1 :].lower()] = field
             sample.key = sample.key or corpus.key_of(path)
         text = row.pop(columns.text) if columns.text else None
-        is_part = channels is not None and channels.select(sample, row)
-        is_part |= times is not None and times.cut(sample, row)
-        if is_part:
+        if is_part := parts.select(sample, row, text):
             name_part(sample)
         elif text is None:
             _add_transcript_file(table, sample)

@@ -144,12 +144,18 @@ class Corpus:
         name = sample.field_name(None)
         return self._measure(name, sample.fields[name])
 
-    def cut(self, sample: Sample, start: float, end: float | None) -> None:
-        """Make a sample's audio a segment, given in seconds. All of a recording stays as it is."""
+    def cut(
+        self, sample: Sample, start: float, end: float | None, one_format: bool = False
+    ) -> None:
+        """Make a sample's audio a segment, given in seconds.
+
+        All of a recording stays as it is, unless it is to have `one_format` with its parts.
+        """
         for name in sample.roles.audio:
             info = self._measure(name, sample.fields[name])
             span = self._span(sample.key, info, start, end)
-            if span != (0, info.num_samples):
+            differs = one_format and extension(name) != lossless_format(info.codec)
+            if differs or span != (0, info.num_samples):
                 sample.fields[name].span = span
                 _store_as_cut(sample, name, info)
 

@@ -11,7 +11,8 @@ SPLIT_WORD = re.compile(rf"(?<![^-._ 0-9/])(?:{_WORDS})(?![^-._ 0-9/])")
 # It passes over hidden names, and takes the other characters for parts of a URL or a pattern.
 _MISREAD = re.compile(r"(?<![^/])(\.+|__+)|[\\:*?\[\]]")
 
-_SPECIAL = re.compile(r"(?is)(key|split|text|channel|audios?|(.*_)?file_names?)_*")
+CHANNEL = re.compile(r"channel(?:[ _]?(?:id|index))?", re.IGNORECASE)
+_SPECIAL = re.compile(rf"(?is)(key|split|text|{CHANNEL.pattern}|audios?|(.*_)?file_names?)_*")
 _RIVAL_TEXT = re.compile(r"(?i)(normalized[\s_-]?text|transcript(ion)?|sentence|txt|wrd)_*")
 
 

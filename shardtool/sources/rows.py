@@ -174,7 +174,11 @@ class Dialect(NamedTuple):
             if cells is None and self.separator in _OFTEN_UNQUOTED:
                 cells = line.split(self.separator)
             if cells is None:
-                cause = "a quoted cell is not closed, or takes in other rows"
+                is_open = self._parse([line + '"']) is not None
+                fault = (
+                    "is not closed on its line" if is_open else "has text after its closing quote"
+                )
+                cause = f"a quoted cell {fault}"
                 yield (
                     number,
                     DataError(cause, remedy='quote the cell, and write each " in it as ""'),

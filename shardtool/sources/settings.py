@@ -24,7 +24,7 @@ _KINDS_THAT_TAKE = {
     "audio_column": _HEADED,
     "text_column": (*_HEADED, "ljspeech", "wenet", "nemo"),
     "speaker_column": (*_HEADED, "ljspeech", "wenet", "nemo"),
-    "times": _HEADED,
+    "times": (*_HEADED, "ljspeech", "wenet", "nemo"),
     "drop_labels": ("pairs",),
     "drop_metadata": ("pairs",),
 }

@@ -1,7 +1,8 @@
 """A table's columns of starts and ends: segments to cut, or only where its clips came from."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable
+from contextlib import suppress
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
@@ -14,9 +15,12 @@ if TYPE_CHECKING:
 
 _NAME = re.compile(
     r"(?:segment|seg|utt|utterance|clip|audio|time|t|(?P<sample>sample))?"
-    r"(?P<edge>start|begin|onset|offset|end|stop|duration)(?:time|timestamp|ts)?(?:in)?"
-    r"(?:(?P<seconds>s|secs?|seconds)|(?P<ms>ms|msec|milliseconds)|(?P<samples>samples?)|frames?)?"
+    r"(?P<edge>start|begin|onset|offset|end|stop|finish|duration|dur)"
+    r"(?:time|timestamp|ts)?(?:in)?"
+    r"(?:(?P<seconds>s|secs?|seconds)|(?P<ms>ms|msec|milliseconds)|(?P<samples>samples?))?"
 )
+_OPENING = re.compile(r"start|(?<![a-z])(?:begin|beg|onset|from|[tx]min|st)(?![a-z])")
+_CLOSING = ("end", "stop", "finish", "offset", "to", "tmax", "xmax", "et")
 _CLOCK = re.compile(r"(?:(\d{1,4}):)?(\d{1,4}):(\d\d(?:\.\d+)?)")
 _DATE = re.compile(r"\s*\d+([-/.])\d+\1\d+")
 _UNITS = ("seconds", "ms", "samples")
@@ -38,7 +42,15 @@ def _parsed(name: str) -> re.Match[str] | None:
 
 def is_time_name(name: str) -> bool:
     """Whether a column of this name can make a row a segment."""
-    return (found := _parsed(name)) is not None and found["edge"] != "duration"
+    found = _parsed(name)
+    return not found["edge"].startswith("dur") if found else bool(_ends_for(name))
+
+
+def _ends_for(name: str) -> list[str]:
+    """The names that would pair with this one as its end, as `speech_end` with `speech_start`."""
+    if name.endswith("_") or not _OPENING.search(name := name.lower()):
+        return []
+    return [_OPENING.sub(word, name) for word in _CLOSING]
 
 
 def _unit_in(name: str) -> str | None:
@@ -64,31 +76,43 @@ def _is_empty(cell: Any) -> bool:
 class TimeColumns:
     """Without --times, each row must show what its times are, and agree with those before it."""
 
-    def __init__(self, table: "Table", start: str, end: str | None, is_length: bool) -> None:
+    def __init__(self, table: "Table", start: str, end: str, is_length: bool) -> None:
+        """Either name may be empty, if the table has only the other."""
         self._table, self._start, self._end, self._is_length = table, start, end, is_length
         self._given = table.settings.times
         self._unit = self._given or _unit_in(start)
         self._has_segments = self._given is not None
         self._has_clips = False
 
+    def look_ahead(self, first: list["Row"], sample_of: Callable[["Row"], Sample]) -> None:
+        """A row that spans its file shows nothing, so one that starts later is judged first."""
+        if row := next((row for row in first if _number(row.get(self._start))), None):
+            with suppress(DataError):
+                self._span(sample_of(row), row)
+
     def cut(self, sample: Sample, row: "Row") -> bool:
         """Whether the row's times made the sample a segment."""
-        cells = row.get(self._start), row.get(self._end or "")
-        if all(map(_is_empty, cells)) or (self._is_length and _is_empty(cells[0])):
+        if (span := self._span(sample, row)) is None:
             return False
+        try:
+            self._table.corpus.cut(sample, *span, one_format=True)
+        except DataError as error:
+            raise error.at(remedy=None if self._given else _REMEDY) from None
+        return sample.fields[sample.field_name(None)].span is not None
+
+    def _span(self, sample: Sample, row: "Row") -> tuple[float, float | None] | None:
+        cells = row.get(self._start) if self._start else 0, row.get(self._end)
+        if _is_empty(cells[0]) and (self._is_length or _is_empty(cells[1])):
+            return None
         info = self._table.corpus.recording(sample)
         length = info.num_samples / info.sample_rate
         if not self._has_segments and self._is_clip(cells, info.sample_rate, length):
-            return False
-        start, end = self._seconds(cells, self._unit or "seconds", info.sample_rate)
+            return None
+        span = self._seconds(cells, self._unit or "seconds", info.sample_rate)
         if not self._has_segments:
-            self._require_segment(cells, start, end, length)
-        try:
-            self._table.corpus.cut(sample, start, end)
-        except DataError as error:
-            raise error.at(remedy=None if self._given else _REMEDY) from None
-        self._has_segments = True
-        return sample.fields[sample.field_name(None)].span is not None
+            self._require_segment(cells, *span, length)
+            self._has_segments = True
+        return span
 
     def _seconds(self, cells: tuple[Any, Any], unit: str, rate: int) -> tuple[float, float | None]:
         """The start and the end, which is None for the end of the recording."""
@@ -104,7 +128,7 @@ class TimeColumns:
             return number / {"ms": 1000, "samples": rate}.get(own, 1)
 
         start = seconds(self._start, cells[0])
-        if self._end is None or _is_empty(cells[1]) or _number(cells[1]) == -1:
+        if _is_empty(cells[1]) or _number(cells[1]) == -1:
             return start, None
         return start, seconds(self._end, cells[1]) + (start if self._is_length else 0)
 
@@ -122,7 +146,9 @@ class TimeColumns:
     def _require_segment(
         self, cells: tuple[Any, Any], start: float, end: float | None, length: float
     ) -> None:
-        if end is not None and end <= length + _SLACK and not self._has_clips:
+        # Under other names, such as `keyword_start`, times may only point at something in the file.
+        is_usual = _parsed(self._start) and not self._has_clips
+        if is_usual and end is not None and end <= length + _SLACK:
             is_whole = start.is_integer() and end.is_integer() and not any(map(_is_spelt, cells))
             if self._unit or not is_whole or end - start < _LONGEST:
                 return
@@ -140,35 +166,48 @@ def _is_spelt(cell: Any) -> bool:
 def time_columns(table: "Table", first: list["Row"]) -> TimeColumns | None:
     """Those of a table with these first rows, unless they are to be metadata."""
     names, given = list(dict.fromkeys(chain.from_iterable(first))), table.settings.times
+    if given == "metadata":
+        return None
     edges = {name: found["edge"] for name in names if (found := _parsed(name))}
 
     def named(*wanted: str) -> list[str]:
-        found = (name for name, edge in edges.items() if edge in wanted)
-        return [name for name in found if _holds_times(row.get(name) for row in first)]
+        return [
+            name for name, edge in edges.items() if edge in wanted and _holds_times(name, first)
+        ]
 
     # Beside an onset, as in lists of sound events, the offset is the end.
     has_onset = "onset" in edges.values()
     starts = named("start", "begin", "onset") or named("offset")
-    ends = named("end", "stop") or (named("offset") if has_onset else [])
-    if given and first and not starts:
-        cause = f"--times applies to no column (there are: {', '.join(names):.300})"
-        raise UsageError(cause, path=table.path, remedy="a segment needs one such as start")
-    if not starts or given == "metadata":
+    ends = named("end", "stop", "finish") or (named("offset") if has_onset else [])
+    is_length = bool(starts) and not ends
+    ends = named("duration", "dur") if is_length else ends
+    if not (starts and ends) and (pairs := _pairs(names, first)):
+        starts, ends, is_length = list(pairs), list(pairs.values()), False
+    if given and first and not (starts and ends):
+        cause = (
+            f"--times applies to no columns of start and end (there are: {', '.join(names):.300})"
+        )
+        raise UsageError(cause, path=table.path, remedy="name them start and end")
+    if not (starts or ends):
         return None
-    is_length = not ends
-    ends = ends or named("duration")
     if len(starts) > 1:  # As `start` beside `start_sample`: the unit chooses.
+        cause = f"several columns may give the segment: {', '.join(starts + ends):.300}"
         starts, ends = ([n for n in each if _unit_in(n) == given] for each in (starts, ends))
         if len(starts) != 1 or len(ends) != 1:
-            cause = f"several columns may give the segment: {', '.join(edges):.300}"
             remedy = "leave one start and one end, or keep whole files with --times metadata"
             raise ShardtoolError(cause, path=table.path, remedy=remedy)
     if given and _unit_in(starts[0]) not in (None, given):
         raise UsageError(f"--times {given} contradicts the column {starts[0]}", path=table.path)
-    return TimeColumns(table, starts[0], ends[0] if ends else None, is_length)
+    return TimeColumns(table, starts[0] if starts else "", ends[0] if ends else "", is_length)
 
 
-def _holds_times(cells: Iterable[Any]) -> bool:
+def _pairs(names: list[str], first: list["Row"]) -> dict[str, str]:
+    known = {name.lower(): name for name in names}
+    pairs = ((name, known[end]) for name in names for end in _ends_for(name) if end in known)
+    return dict(pair for pair in pairs if all(_holds_times(name, first) for name in pair))
+
+
+def _holds_times(name: str, first: list["Row"]) -> bool:
     """Cells with digits may, unless they are dates. Empty ones may be followed by times."""
-    texts = [str(cell) for cell in cells if not _is_empty(cell)]
+    texts = [str(row[name]) for row in first if not _is_empty(row.get(name))]
     return not texts or any(re.match(r"\s*[-+.]?\d", t) and not _DATE.match(t) for t in texts)

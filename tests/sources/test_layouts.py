@@ -102,8 +102,8 @@ def said(source="c", **options):
         ("{id}|{text}|10.0", "10", {}),
         ("{id}|anna|{text}", "anna", {}),
         ("{id}|{text}|p225", "p225", {}),
-        ("{id}|{text}|anna|1.5|", "anna", {"column_4": "1.5"}),
-        ("{id}\t{text}\tanna", "anna", {}),
+        ("{id}|anna|{text}|1.5|", "anna", {"column_4": "1.5"}),
+        ("{id}\tanna\t{text}", "anna", {}),
     ],
 )
 @pytest.mark.parametrize(
@@ -133,6 +133,29 @@ def test_a_list_with_two_readings_shows_its_columns(row):
     assert (text, meta["speaker"]) == (cells[1], cells[0])
 
 
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ("张三|1234", "张三|5678", "李四|9012"),
+        ("yes|anna smith", "yes|bob miller", "no|anna smith"),
+        ("yes|Anna Maria Smith", "yes|Bob J. Miller", "no|Carl Lee"),
+        ("Good morning.|en", "Guten Tag.|de", "Hi there|en"),
+        ("Good morning.|happy", "Hi there|happy", "Yes it is|sad"),
+    ],
+)
+def test_a_speaker_is_not_guessed(cells):
+    write_files("c", {"wavs/c.wav": WAV})
+    listing("\n".join(f"{id}|{row}" for id, row in zip("abc", cells, strict=True)))
+    assert "--text-column" in refusal()
+    text, other = cells[0].split("|")
+    assert said(text_column="2")[0] == (text, {"column_3": other})
+
+
+def test_numbers_written_out_in_a_script_without_spaces():
+    listing("a|他有3个苹果。|他有三个苹果。\nb|今天是5月1日。|今天是五月一日。")
+    assert texts() == {"a": "他有三个苹果。", "b": "今天是五月一日。"}
+
+
 def test_the_columns_of_ljspeech_can_be_chosen():
     listing("a|Dr. No paid $2.|Doctor No paid two dollars.\n")
     assert said() == [("Doctor No paid two dollars.", {"raw_text": "Dr. No paid $2."})]
@@ -143,7 +166,7 @@ def test_the_columns_of_ljspeech_can_be_chosen():
 
 def test_titles_above_a_list_name_its_columns():
     listing("id|text|mood\na|Yes.|calm\nb|No.|calm\n")
-    assert said() == [("Yes.", {"column_3": "calm"}), ("No.", {"column_3": "calm"})]
+    assert said() == [("Yes.", {"mood": "calm"}), ("No.", {"mood": "calm"})]
     assert said(speaker_column="mood")[0] == ("Yes.", {"speaker": "calm"})
 
 

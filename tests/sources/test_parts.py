@@ -1,5 +1,7 @@
 """Rows that mean a part of their recording: a span of time, or one channel."""
 
+import shutil
+
 import numpy as np
 import pytest
 
@@ -29,6 +31,8 @@ def heard(source="c", **options):
         ("begin_time;end_time", "00:00:00.500;00:00:01", "0:01;0:02.5"),
         ("onset;offset", "0.5;1", "1;2.5"),
         ("offset;duration", "0.5;0.5", "1;1.5"),
+        ("start;dur", "0.5;0.5", "1;1.5"),
+        ("start;finish", "0.5;1", "1;2.5"),
         ("start_ms;end_ms", "500;1000", "1000;2500"),
         ("start (samples);end (samples)", "8000;16000", "16000;40000"),
     ],
@@ -49,6 +53,88 @@ def test_times_in_another_unit_are_asked_about(unit, rows):
     timed("start;end", *rows)
     assert "--times" in refusal(skip_bad=True)
     assert heard(times=unit) == SPANS
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        *("start_offset;end_offset", "tmin;tmax", "from;to", "beg;end", "st;et"),
+        *("speech_start;speech_end", "start_frame;end_frame"),
+    ],
+)
+def test_times_under_other_names_are_asked_about(names):
+    timed(names, "0.5;1", "1;2.5")
+    assert "--times" in refusal(skip_bad=True)
+    assert heard(times="seconds") == SPANS
+    timed(names, "61.5;64.5")
+    assert heard() == {"r": pcm(LONG)}
+
+
+@pytest.mark.parametrize("names", ["start;until", "since;end"])
+def test_one_edge_makes_no_segment(names):
+    timed(names, "0.5;1")
+    assert "--times" in refusal() and "name them start and end" in refusal(times="seconds")
+    assert heard(times="metadata") == {"r": pcm(LONG)}
+
+
+def test_one_file_with_several_texts_needs_times():
+    write_files("c", {"r.wav": LONG, "t.csv": "key,path,text,t0,t1\na,r.wav,x,0,1\nb,r.wav,y,1,2"})
+    assert "different texts" in refusal(skip_bad=True)
+    assert texts(times="metadata") == {"a": "x", "b": "y"}
+
+
+def test_titles_above_a_list_may_name_times():
+    write_files("c", {"r.wav": LONG, "metadata.csv": "id|start|end|text\nr|0.5|1|x\nr|1|2.5|y"})
+    assert heard() == heard(times="seconds") == SPANS
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_segment_that_spans_its_file_is_stored_like_the_others(step):
+    lines = ["a.mp3,0,3", "b.mp3,0.5,1.5"][::step]
+    files = dict.fromkeys(["a.mp3", "b.mp3"], audio(48000, format="MP3"))
+    write_files("c", files | {"metadata.csv": "\n".join(["file_name,start,end", *lines])})
+    run("pack", "c", "-o", "out")
+    stored = members("out")
+    assert sorted(len(pcm(stored[name])) for name in stored if "flac" in name) == [16000, 48000]
+
+
+@pytest.mark.parametrize(
+    ("row", "key"),
+    [
+        ({"audio_filepath": "r.wav", "start": 0.25, "end": 0.5}, "r-ch0-4000-8000"),
+        ({"audio_filepath": "r.wav", "start_time": 0.25, "end_time": 0.5}, "r-ch0-4000-8000"),
+        (
+            {"audio_filepath": "r.wav", "offset": 0.25, "duration": 0.25, "start": 9},
+            "r-ch0-4000-8000",
+        ),
+        ({"key": "k", "wav": "r.wav", "start_time": 0.25, "end_time": 0.5}, "k"),
+        ({"key": "k", "wav": "r.wav", "start": 0.25, "end": 0.5}, "k"),
+    ],
+)
+def test_the_rows_of_toolkits_name_parts_as_tables_do(row, key):
+    write_files("c", {"r.wav": STEREO, "m.json": jsonl(row | {"channel": 0})})
+    assert heard("c/m.json") == heard("c/m.json", times="seconds") == {key: LEFT[4000:8000]}
+
+
+def test_a_short_duration_without_an_offset_is_asked_about():
+    write_files("c", {"r.wav": LONG, "m.json": jsonl({"audio_filepath": "r.wav", "duration": 1})})
+    assert '"offset": 0' in refusal(skip_bad=True)
+    assert heard(times="metadata") == {"r": pcm(LONG)}
+
+
+@pytest.mark.parametrize(
+    "meta", [{"start": 0.25, "end": 0.5, "channel": 0}, {"from": 1, "to": 2, "channel_id": 0}]
+)
+def test_our_own_exports_are_not_cut_again_by_their_metadata(meta):
+    write_files("c", {"r.wav": STEREO, "r.txt": "said", "r.json": jsonl(meta)})
+    run("pack", "c", "-o", "tarred", "--layout", "nemo")
+    shutil.rmtree("tarred/.shardtool")
+    run("unpack", "c", "-o", "folder", "--layout", "audiofolder")
+    for name in ("nemo", "wenet", "csv"):
+        run("manifest", "c", "--format", name, "-o", f"m.{name}")
+    for source in ("tarred", "folder", "m.nemo", "m.wenet", "m.csv"):
+        assert list(heard(source).values()) == [pcm(STEREO)]
+    assert read("folder")["r"].meta == meta
 
 
 def test_whole_numbers_are_seconds_only_where_nothing_else_is_plausible():
@@ -103,9 +189,10 @@ def test_a_span_cuts_each_file_of_its_row_and_takes_no_transcript_of_the_whole()
     assert pcm(read()["r-8000-16000"].read("noisy.wav")) == pcm(WAV)[8000:]
 
 
-@pytest.mark.parametrize("cells", [("0", "1"), ("A", "B"), ("left", "Right")])
-def test_a_column_selects_a_channel(cells):
-    timed("channel", *cells, wav=STEREO)
+@pytest.mark.parametrize("cells", [("0", "1"), ("0.0", "1.0"), ("A", "B"), ("left", "Right")])
+@pytest.mark.parametrize("name", ["channel", "channel_id"])
+def test_a_column_selects_a_channel(cells, name):
+    timed(name, *cells, wav=STEREO)
     assert heard() == {"r-ch0": LEFT, "r-ch1": RIGHT}
 
 

@@ -68,6 +68,11 @@ def test_a_lone_quote_in_csv_is_a_bad_row_and_swallows_no_other(ending, last):
     assert texts(skip_bad=True) == {"b": "now", "c": last}
 
 
+def test_text_after_a_closing_quote_is_named_as_the_fault():
+    table('file_name,text\na.wav,"Hello" he said\nb.wav,x\n')
+    assert "text after its closing quote" in refusal()
+
+
 @pytest.mark.parametrize(
     "cell", ["t\nyes, t", "one\n  \n\ntwo", "see\nb.wav", "line\n" * 2000 + "end"], ids=len
 )

@@ -16,10 +16,10 @@ from ...manifest.speaker import SPEAKER_KEYS
 from ...notes import Note
 from ...sample import Item, Sample
 from .. import columns, rows
-from ..cells import describe, is_normalised, is_number, mostly
-from ..corpus import stem_of
+from ..cells import describe, is_normalised, is_number, mostly, take_speaker
+from ..corpus import name_part, stem_of
 from ..pairs import is_audio_name
-from ..rows import Dialect, Header, cells_of
+from ..rows import Dialect, Header, Row, cells_of
 from ..table import Table
 from . import Layout
 
@@ -27,7 +27,7 @@ _TITLE = re.compile(r"(?i)|.* .*|id|name|file_?id|utt(erance)?(_?id)?")
 _QUOTED_AGAIN = re.compile(r'"[^"]*(""[^"]*)+"')
 _SENTENCE = re.compile(r"\S\s+\S|[^\x00-\x7f]|\w[.!?]$")
 _NAME = re.compile(r"\w[\w.-]*( \w[\w.-]*)?(?<!\.)")
-_NUMBERS = "name them by number, as in --text-column 2 --speaker-column 3"
+_NUMBERS = "name the text by number, as in --text-column 2, and any speaker with --speaker-column"
 
 
 class _Columns(NamedTuple):
@@ -35,7 +35,7 @@ class _Columns(NamedTuple):
 
     text: int
     speaker: int | None
-    width: int
+    names: list[str]
 
 
 def recognises(table: Table) -> bool:
@@ -96,25 +96,36 @@ def read(table: Table) -> Iterator[Item]:
     titles = titles if "".join(titles[1:]).strip() else []
     places = _columns(table, shown, titles)
     least = 2 if places is None else max(places.text, places.speaker or 0) + 1
-    shape = dialect._replace(widths=range(least, places.width + 1 if places else 4))
+    shape = dialect._replace(widths=range(least, len(places.names) + 1 if places else 4))
     has_third = _width(shown) > 2
+
+    def sample_of(name: str) -> Sample:
+        key = stem_of(name) if is_audio_name(name) else name
+        return table.sample(name, bases, None if "/" in key else key, not table.is_named)
+
+    def row_of(cells: list[str]) -> Row:
+        return {name: cell for name, cell in zip(names, cells, strict=False) if cell}
+
+    names = places.names if places else ["column_1"]
+    parts = columns.Parts(
+        table, list(map(row_of, shown)), lambda row: sample_of(row.get(names[0], ""))
+    )
 
     def make(cells: list[str]) -> Sample:
         if problem := rows.wrong_width(cells, shape):
             raise problem
-        name = cells[0]
-        key = stem_of(name) if is_audio_name(name) else name
-        sample = table.sample(name, bases, None if "/" in key else key, not table.is_named)
+        sample = sample_of(cells[0])
         if places is not None:
-            others = (place for place in range(1, len(cells)) if place != places.text)
-            meta = {
-                "speaker" if place == places.speaker else f"column_{place + 1}": cells[place]
-                for place in others
-                if cells[place]
-            }
-            if meta.get("speaker", "").endswith(".0") and is_number(meta["speaker"]):
-                meta["speaker"] = meta["speaker"][:-2]  # As pandas saves whole numbers with gaps.
-            return describe(sample, cells[places.text], meta)
+            meta, text = row_of(cells), cells[places.text]
+            del meta[names[0]]
+            meta.pop(names[places.text], None)
+            if places.speaker and (speaker := cells[places.speaker]):
+                take_speaker(meta, names[places.speaker])
+                if is_number(speaker):  # As pandas saves whole numbers with gaps.
+                    meta["speaker"] = speaker.removesuffix(".0")
+            if parts.select(sample, meta, text):
+                name_part(sample)
+            return describe(sample, text, meta)
         if len(cells) == 2 or not cells[2]:
             return describe(sample, cells[1])
         if not (has_third or is_normalised(cells[2], cells[1])):
@@ -159,21 +170,35 @@ def _columns(table: Table, first: list[list[str]], titles: list[str]) -> _Column
     if speaker is None:
         speaker = next((names.index(n) for n in SPEAKER_KEYS if n in names[1:]), None)
     free = [place for place in range(1, width) if place not in (text, speaker)]
-    labels = [place for place in free if _is_label(full, place)]
     if text is None and len(free) == 1:
-        text, labels = free[0], []
+        text = free[0]
     elif text is None:
+        labels = [place for place in free if _is_label(full, place)]
         texts = [p for p in free if p not in labels and not all(is_number(c[p]) for c in full)]
-        is_plain = len(texts) == 1 and any(_SENTENCE.search(cells[texts[0]]) for cells in full)
-        if not is_plain or (speaker is None and len(labels) > 1):
+        guessed = labels if speaker is None and not names else []
+        if len(texts) != 1 or len(guessed) > 1 or not _is_plain(full, texts[0], *guessed):
             cause = f"which columns are the text and the speaker cannot be told: {_shown(full[0])}"
             raise ShardtoolError(cause, path=table.path, remedy=_NUMBERS)
         text = texts[0]
-    if speaker is None and len(labels) == 1 and not names:
-        speaker = labels[0]
-        remark = f"the text is column {text + 1} and the speaker column {speaker + 1}"
-        table.corpus.notes.append(Note(remark))
-    return _Columns(text, speaker, width)
+        if guessed:
+            speaker = guessed[0]
+            remark = f"the text is column {text + 1} and the speaker column {speaker + 1}"
+            table.corpus.notes.append(Note(remark, matters=True))
+    names = [name if names.count(name) == 1 else "" for name in names] or [""] * width
+    return _Columns(text, speaker, [name or f"column_{n}" for n, name in enumerate(names, 1)])
+
+
+def _is_plain(first: list[list[str]], text: int, speaker: int | None = None) -> bool:
+    """Whether these columns can be read in no other way."""
+    texts = {cells[text] for cells in first}
+    if not any(_SENTENCE.search(t) and not (t.istitle() and t[-1].isalpha()) for t in texts):
+        return False  # They may be names.
+    if speaker is None:
+        return True
+    speakers = {cells[speaker] for cells in first} - {""}
+    # After the text, a word without digits is as often a language or an emotion.
+    is_placed = speaker < text or all(re.search(r"\d", name) for name in speakers)
+    return is_placed and (len(texts) == len(first) or len(texts) > len(speakers))
 
 
 def _named(table: Table, role: str, names: list[str], cells: list[str]) -> int | None:

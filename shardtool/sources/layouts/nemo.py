@@ -7,7 +7,7 @@ from contextlib import suppress
 from copy import copy
 from functools import cache
 
-from ...errors import DataError
+from ...errors import DataError, ShardtoolError
 from ...field import Field
 from ...limits import TEXT_BYTES
 from ...notes import Note
@@ -15,14 +15,16 @@ from ...sample import Item, Sample, make_key
 from ...text import decode_text
 from ..archive import members_of
 from ..cells import channel_number, declare, describe, seconds, take_speaker
-from ..corpus import name_part, stem_of
-from ..rows import Row, Rows, toolkit_rows
+from ..columns import Parts
+from ..corpus import OVERSHOOT, name_part, stem_of
+from ..rows import Row, Rows, peek, toolkit_rows
 from ..table import Table, one_for_each_split
 from . import Layout
 
 SKIPPED = "row(s) left out, as _skipme marks them"
 
 _WHOLE_SET = "tarred_audio_manifest.json"
+_MEASURED_ROWS = 20
 
 
 def recognises(table: Table) -> bool:
@@ -41,7 +43,8 @@ def choose(tables: list[Table]) -> list[Table]:
 
 def read(table: Table) -> Iterator[Item]:
     corpus, bases = table.corpus, table.outer_bases()
-    column = table.settings.text_column
+    column, times = table.settings.text_column, table.settings.times
+    measured = iter(range(_MEASURED_ROWS))
 
     @cache
     def shard(number: str) -> dict[str, Field] | DataError:
@@ -63,18 +66,22 @@ def read(table: Table) -> Iterator[Item]:
         return Sample(key=key, split=table.split, fields=fields)
 
     def make(row: Row) -> Sample:
-        name, offset = row.pop("audio_filepath", None), row.pop("offset", None)
-        duration, number = row.pop("duration", None), row.pop("shard_id", None)
+        name, number = row.pop("audio_filepath", None), row.pop("shard_id", None)
         is_tarred = number is not None and isinstance(name, str) and "/" not in name
         sample = tarred(name, str(number)) if is_tarred else table.sample(name, bases)
+        text = row.pop(column.lower(), None) if column else text_of(row)
+        _select_channel(table, sample, row.pop("channel_selector", None))
+        if times or not is_tarred:  # A tarred set is cut for NeMo, which reads no other times.
+            parts.select(sample, row, text)
+        offset, duration = row.pop("offset", None), row.pop("duration", None)
         if offset is not None:
             start = seconds(offset, "offset")
             corpus.cut(sample, start, start + seconds(duration, "duration") if duration else None)
-        _select_channel(table, sample, row.pop("channel_selector", None))
         if sample.fields[sample.field_name(None)].span is None:
             declare(sample, duration)
+            if next(measured, None) is not None and times != "metadata":
+                _require_whole(table, sample)
         name_part(sample)  # `-sub1` alone is no name: NeMo counts from 1 again in each tar.
-        text = row.pop(column.lower(), None) if column else text_of(row)
         if speaker := table.settings.speaker_column:
             take_speaker(row, speaker.lower())
         return describe(sample, text, row)
@@ -99,7 +106,25 @@ def read(table: Table) -> Iterator[Item]:
             return decode_text(field.stored(TEXT_BYTES), table.settings.encoding)
         return row.pop("normalized_text", None)
 
-    return table.each(wanted(toolkit_rows(table)), make)
+    first, rows = peek(wanted(toolkit_rows(table)))
+    first = [row for row in first if times or "shard_id" not in row]
+    parts = Parts(
+        table, first, lambda row: table.sample(row.get("audio_filepath"), bases), "offset"
+    )
+    return table.each(rows, make)
+
+
+def _require_whole(table: Table, sample: Sample) -> None:
+    """Without an offset, NeMo's own loader stops at the duration; its Lhotse loader does not."""
+    if declared := sample.fields[sample.field_name(None)].declared:
+        info = table.corpus.recording(sample)
+        if (length := info.num_samples / info.sample_rate) > declared + OVERSHOOT:
+            raise ShardtoolError(
+                f"the duration {declared:g} may be wrong, or mean part of a file of {length:g} s",
+                path=table.path,
+                key=sample.key,
+                remedy='add "offset": 0 to cut it, or keep whole files with --times metadata',
+            )
 
 
 def _select_channel(table: Table, sample: Sample, selector: object) -> None:
