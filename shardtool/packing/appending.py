@@ -15,6 +15,7 @@ from ..sample import Sample
 from ..shards.index import Run, SetIndex, ShardEntry, option_as_typed
 from ..sources.labels import Classes
 from ..sources.named import split_named_by
+from ..sources.splits import split_of
 from .destination import MisfitError
 from .options import PackOptions
 
@@ -66,8 +67,18 @@ class ExistingSet:
         self.classes = Classes()
         self._splits = {entry.split for entry in listing.shardlist}
         self._form: _Form = {}
-        self._named_splits = _named_splits(listing.runs, new) if self._splits == {None} else set()
-        may_leak = len(self._splits) > 1 and not _is_split_by_hash(listing.runs)
+        is_split, self._is_hashed = self._splits != {None}, _is_split_by_hash(listing.runs)
+        old_names = _named_splits(
+            [name for run in listing.runs for name in run.sources] or [folder]
+        )
+        new_names = _named_splits(map(storage.real, new.sources))
+        self._named_splits = set() if is_split else (old_names | new_names) - {None}
+        # Sources with different names bring their own splits.
+        is_new = len(new_names) == 1 and new_names != old_names and not options.resplit
+        self._held_out = next(filter(_is_held_out, new_names), None) if is_new else None
+        """The split that the new source is named after, unless that is one to train on."""
+        self._deals_to_train = not all(map(_is_held_out, options.shares))
+        may_leak = is_split and not self._is_hashed
         self._groups = _Groups(options) if may_leak else None
         where = f"the set in {folder}"
         for sample in Dataset(folder, kind="shards", jobs=1):
@@ -92,7 +103,7 @@ class ExistingSet:
         """Beside splits, a sample without one would be missed by whoever trains on `train`."""
         for sample in samples:
             if sample.split is None and None not in self._splits:
-                example = max(map(str, self._splits))
+                example = self._held_out or max(map(str, self._splits))
                 raise MisfitError(
                     f"the set has the splits {split_names(self._splits)}, and this sample has none",
                     key=sample.key,
@@ -103,9 +114,20 @@ class ExistingSet:
                     f"this would merge sources named {split_names(self._named_splits)}",
                     remedy="pack them together, which keeps those as splits",
                 )
+            if self._held_out and (sample.split is None or self._deals_to_train):
+                raise self._into_train()
             if self._groups is not None:
                 self._groups.check(sample)
             yield sample
+
+    def _into_train(self) -> MisfitError:
+        apart = "pack it as a set of its own"
+        apart = apart if self._is_hashed else f"give --split {self._held_out}=100"
+        merge = "add --resplit" if self._deals_to_train else "pipe its `manifest` into `pack`"
+        return MisfitError(
+            f"the source is named {self._held_out}, and this would mix it with data to train on",
+            remedy=f"{apart}, or to mix them {merge}",
+        )
 
     def check_form(self, rows: list[Sample]) -> None:
         """Of new samples as they are stored."""
@@ -120,10 +142,13 @@ class ExistingSet:
             yield Note("split(s) that the set did not have before", split, matters=True)
 
 
-def _named_splits(runs: list[Run], new: Dataset) -> set[str | None]:
+def _named_splits(sources: Iterable[str]) -> set[str | None]:
     """The splits that sources are named after, as `corpus/train` is."""
-    sources = [name for run in runs for name in run.sources] + list(map(storage.real, new.sources))
-    return {split_named_by(name, name.rfind("/") + 1) for name in sources} - {None}
+    return {split_named_by(name, name.rfind("/") + 1) for name in sources}
+
+
+def _is_held_out(split: str | None) -> bool:
+    return "train" not in (split_of(split or "") or "train")
 
 
 def _form_of(sample: Sample) -> _Form:
@@ -188,16 +213,23 @@ class _Groups:
         if self._kept is None:  # Values that never repeat lie in one split by chance.
             columns = sorted(self._columns.items(), key=lambda item: item[0] != "speaker")
             self._kept = [n for n, c in columns if len(c.grouped) > 1 or n == self._split_by]
+            speakers = self._columns.get("speaker")
+            if self._assigns and not self._split_by and speakers and len(speakers.grouped) == 1:
+                self._kept.append("speaker")  # The rows cannot show how the set was split.
         for name in self._kept:
             if (text := as_text(column(sample, name))) is None:
                 continue
             known = self._columns[name].splits
             split = (known.setdefault if self._assigns else known.get)(text, sample.split)
             if split != sample.split:
+                is_shown = len(self._columns[name].grouped) > 1 or self._split_by
+                other = (
+                    "pack both anew with --resplit" if is_shown else "allow it with --split-by key"
+                )
                 raise MisfitError(
                     f"the set keeps each {name} in one split, but this would put {text!r} "
                     f"in both {split} and {sample.split}",
                     key=sample.key,
                     remedy=f"give the --split that it was made with, --split-by {name} and its "
-                    "seed as --split-seed, or pack both anew with --resplit",
+                    f"seed as --split-seed, or {other}",
                 )

@@ -231,3 +231,43 @@ def test_filter_banks_of_two_rates_are_refused():
         assert "--rate" in run("pack", "in", "--fbank", *more, status=1).stderr
     run("pack", "in", "--fbank", "--rate", 16000)
     assert [row["num_frames"] for row in rows("shards")] == [8, 5]
+
+
+@pytest.mark.parametrize("source", ["corpus/test", "test.csv"])
+def test_a_held_out_source_is_not_dealt_to_train(source):
+    write_files("corpus/test", clips(2, prefix="t"))
+    Path("test.csv").write_text("path,text\ncorpus/test/t000.wav,a\ncorpus/test/t001.wav,b\n")
+    run("pack", write_files("corpus/train", clips(2)), "--split", "train=98,dev=2")
+    before = snapshot("shards")
+    assert "--resplit" in run("pack", source, "--append", status=2).stderr
+    assert snapshot("shards") == before
+    run("pack", source, "--append", "--resplit")
+    assert len(rows("shards")) == 4
+
+
+@pytest.mark.parametrize("old", ["corpus", "corpus/train"])
+def test_a_held_out_source_is_told_its_own_split(old):
+    write_files("corpus/train", clips(2))
+    write_files("corpus/dev", clips(2, prefix="d"))
+    run("pack", old)
+    forget_runs()
+    new = write_files("more/test", clips(2, prefix="t"))
+    for more in ([], ["--split", "train=100"]):
+        assert "--split test=100" in run("pack", new, "--append", *more, status=2).stderr
+    run("pack", new, "--append", "--split", "test=100")
+    assert [row["key"] for row in rows("shards", "--where", "split=test")] == ["t000", "t001"]
+
+
+def test_a_test_set_takes_more_test_data():
+    run("pack", write_files("a/test", clips(2)))
+    run("pack", write_files("b/test", clips(2, prefix="t")), "--append")
+    assert len(rows("shards")) == 4
+
+
+def test_speakers_of_a_set_with_one_split_are_not_scattered_unasked():
+    run("pack", speakers("old", numbers=range(4)), "--split", "train=1", "--split-by", "speaker")
+    forget_runs()
+    append = ("pack", speakers("new", numbers=range(4)), "--append", *BY_SPEAKER[:2])
+    assert "--split-by speaker" in run(*append, status=2).stderr
+    run(*append, "--split-by", "key")
+    assert {"train", "test"} in splits_by_group().values()
