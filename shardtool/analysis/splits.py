@@ -22,6 +22,8 @@ def one_split(dataset: Dataset, samples: Iterable[Sample]) -> Iterator[Sample]:
 
 def _unmixed(dataset: Dataset, results: Iterable[tuple[str | None, R]]) -> Iterator[R]:
     splits, may_merge = set[str | None](), dataset.may_merge_splits
+    if dataset.options.get("limit") and not may_merge:  # The pass may end within the first split.
+        splits.update(dataset.listed_splits())
     for split, result in results:
         splits.add(split)
         if len(splits) > 1 and not may_merge:

@@ -50,6 +50,14 @@ def test_splits_are_merged_only_on_request(keys, splits):
     assert len(keys(splits, where="split=train,test")) == len(keys(splits, all_splits=True)) == 3
 
 
+@either
+def test_a_limit_does_not_hide_the_other_splits(keys, splits):
+    with pytest.raises(UsageError, match="several splits"):
+        keys(splits, limit=1)
+    assert keys(splits, limit=1, where="split=train") == ["train/a000"]
+    assert not run("pack", splits, "--limit", 1, "-o", "-", status=2).stdout
+
+
 def test_plans_and_tables_merge_splits_only_on_request(splits):
     for command in ["vocab"], ["batches", "--batch-size", 9]:
         refusal = run(*command, splits, status=2)
