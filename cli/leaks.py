@@ -66,14 +66,14 @@ def command(
     """
     from shardtool.survey.leaks import leaks
 
-    if as_json and form not in (None, "json"):
-        raise click.UsageError(f"--json and --format {form} exclude each other")
-    if first and second and os.path.realpath(first) == os.path.realpath(second):
-        raise click.UsageError("A and B are the same; for duplicates within it, name it once")
-    if second == "-" and "-" in (keys_file, exclude_file):
-        raise click.UsageError("standard input can stand for only one thing")
-    sources = () if first is None else (first,)
-    with output.listing_keys(form == "keys"):
+    with output.printing_rows(form == "keys"):
+        if as_json and form not in (None, "json"):
+            raise click.UsageError(f"--json and --format {form} exclude each other")
+        if first and second and os.path.realpath(first) == os.path.realpath(second):
+            raise click.UsageError("A and B are the same; for duplicates within it, name it once")
+        if second == "-" and "-" in (keys_file, exclude_file):
+            raise click.UsageError("standard input can stand for only one thing")
+        sources = () if first is None else (first,)
         a = options.open_dataset(sources, keys_file, exclude_file, where=where, **given)
         b = None if second is None else options.open_dataset((second,), **given)
         with output.reading(a, quiet, "comparing"):

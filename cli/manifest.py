@@ -40,6 +40,20 @@ def command(out: str | None, format: str | None, quiet: bool, **given: Any) -> N
     """
     out = None if out == "-" else out
     format = format or format_of(out)
+    with output.printing_rows(not out):
+        _check(out, format, given)
+        dataset = options.open_dataset(**given)
+        with output.reading(dataset, quiet, "reading", prints=not out):
+            if format == "kaldi" and out:
+                from shardtool.manifest.formats.kaldi import write_folder
+
+                write_folder(dataset, out)
+                return
+            with _destination(out) as file:
+                _write(dataset, format, file)
+
+
+def _check(out: str | None, format: str, given: dict[str, Any]) -> None:
     if format == "kaldi" and not out:
         raise click.UsageError("--format kaldi writes a folder; name it with -o")
     if format == "parquet" and not out:
@@ -54,16 +68,6 @@ def command(out: str | None, format: str | None, quiet: bool, **given: Any) -> N
         raise click.UsageError(
             f"--format {format} has no frames for --frame-length or --frame-shift"
         )
-    with output.listing_keys(format == "keys" and not out):
-        dataset = options.open_dataset(**given)
-        with output.reading(dataset, quiet, "reading", prints=not out):
-            if format == "kaldi" and out:
-                from shardtool.manifest.formats.kaldi import write_folder
-
-                write_folder(dataset, out)
-                return
-            with _destination(out) as file:
-                _write(dataset, format, file)
 
 
 @contextmanager

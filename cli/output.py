@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 DATASETS = "shardtool.datasets"
 """In click's context: those that the command has opened."""
 
+_MARKED = "shardtool.marked"
 _PROBLEMS_SHOWN = 20
 _INPUT_FILES = ("keys_file", "exclude_file", "texts_file")
 
@@ -105,18 +106,19 @@ def mark_failure(end: bytes = b"") -> None:
     """End standard output with the line that stops the next shardtool command."""
     from shardtool.manifest.keyed import FAILED
 
+    click.get_current_context().meta[_MARKED] = True
     with suppress(OSError):
         write_all(sys.stdout.buffer, end.rstrip(b"\n") + b"\n" * bool(end) + f"{FAILED}\n".encode())
         sys.stdout.buffer.flush()
 
 
 @contextmanager
-def listing_keys(is_printed: bool) -> Iterator[None]:
-    """An empty list is a valid one, so here a failure is marked even before the first line."""
+def printing_rows(is_printed: bool) -> Iterator[None]:
+    """Mark a failure even before the first row, as no output at all can pass for a whole one."""
     try:
         yield
     except BaseException:
-        if is_printed and not sys.stdout.isatty():
+        if is_printed and not (sys.stdout.isatty() or _MARKED in click.get_current_context().meta):
             mark_failure()
         raise
 

@@ -59,19 +59,25 @@ def command(
     from shardtool.errors import ShardtoolError
     from shardtool.notes import counted
 
-    dataset, totals = options.open_dataset(**given), Totals()
-    with output.reading(dataset, quiet, "hearing", prints=not out), _destination(out) as file:
-        recogniser = _recogniser(
-            model, server, rate=rate, realtime=realtime or None, timeout=timeout, retries=retries
-        )
-        for result in transcribe(
-            dataset, recogniser, nbest=nbest, fill=fill, allow_misfit=allow_misfit
-        ):
-            totals.add(result)
-            output.write_lines([result.row()], file)
-            file.flush()
-            if result.error is not None:
-                output.tell(f"failed: key {result.sample.key}: {result.error}")
+    with output.printing_rows(out in (None, "-")):
+        dataset, totals = options.open_dataset(**given), Totals()
+        with output.reading(dataset, quiet, "hearing", prints=not out), _destination(out) as file:
+            recogniser = _recogniser(
+                model,
+                server,
+                rate=rate,
+                realtime=realtime or None,
+                timeout=timeout,
+                retries=retries,
+            )
+            for result in transcribe(
+                dataset, recogniser, nbest=nbest, fill=fill, allow_misfit=allow_misfit
+            ):
+                totals.add(result)
+                output.write_lines([result.row()], file)
+                file.flush()
+                if result.error is not None:
+                    output.tell(f"failed: key {result.sample.key}: {result.error}")
     if not quiet:
         _summarise(totals)
     if totals.failed:

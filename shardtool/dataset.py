@@ -105,6 +105,7 @@ class Dataset(Ledger):
             drop_labels=drop_labels,
             drop_metadata=drop_metadata,
             allow_commands=allow_commands,
+            skip_bad=skip_bad,
         )
         self.jobs = workers.job_count(jobs, executor)
         self.executor = executor

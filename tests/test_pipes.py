@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -49,6 +50,11 @@ def test_a_file_on_standard_input_can_replace_a_set(cut):
         "shardtool manifest b > rows; shardtool pack rows -o new",
         "shardtool manifest b --format nemo | shardtool pack - -o new",
         "shardtool manifest nothing | shardtool pack s - -o new --skip-bad",
+        "(shardtool manifest s; shardtool manifest nothing) | shardtool pack - -o new",
+        "shardtool pack <(shardtool manifest s) <(true) -o new --skip-bad",
+        "shardtool pack b -o - | shardtool pack - -o new --skip-bad",
+        "shardtool pack b -o - --gzip | shardtool pack - -o new --skip-bad",
+        "shardtool pack <(head -c 99999 s/shard-000000.tar) -o new --skip-bad",
         "shardtool manifest b --sort --format keys | shardtool pack s --keys - -o new",
         "shardtool leaks s nothing --format keys | shardtool pack s --exclude - -o new",
     ],
@@ -56,6 +62,26 @@ def test_a_file_on_standard_input_can_replace_a_set(cut):
 def test_when_one_command_fails_the_next_does(cut, line):
     shell(f"set +o pipefail; {line}", status=1)
     assert not Path("new/.shardtool/set.json").exists()
+
+
+@pytest.mark.skipif(not shutil.which("jq"), reason="needs jq")
+def test_a_failure_survives_jq(cut):
+    def stops(printed, edit, *command):
+        edited = subprocess.run(["jq", "-cr", *edit], input=printed, capture_output=True).stdout
+        said = run("pack", *command, "-o", "new", "--skip-bad", stdin=edited, status=1).stderr
+        assert "the shardtool command that wrote it failed" in said, edit
+
+    printed = run("manifest", "b", status=1).stdout_bytes
+    for edit in (
+        *(".text |= ascii_downcase", ".meta.x = 1", "del(.fields.npy)", '.key |= "a/" + .'),
+        *("select(.duration < 8)", 'select(.text != "")', "{key, text, fields}"),
+        "select(.SHARDTOOL_FAILED or .duration > 0.01)",
+    ):
+        stops(printed, [edit], "-")
+    stops(printed, ["-S", "."], "-")
+    stops(printed, [".key"], "s", "--keys", "-")
+    stops(printed, ["[.key, .text] | @tsv"], "s", "--texts", "-")
+    stops(run("manifest", "b", "--format", "nemo", status=1).stdout_bytes, ["."], "-")
 
 
 def test_the_first_rows_of_a_failing_command_can_still_be_used(cut):

@@ -8,14 +8,23 @@ from .. import storage
 from ..errors import DataError, ShardtoolError
 from ..text import check_encoding, read_lines
 
-FAILED = "shardtool failed here, so this output is incomplete"
-"""The last line of a command that fails after it has begun to print. It is no JSON and no key."""
+_SAID = "shardtool failed here, so this output is incomplete"
+FAILED = (
+    f'{{"SHARDTOOL_FAILED":true,"key":"{_SAID}","duration":0,"num_samples":0,"num_frames":0,'
+    '"text":"incomplete","meta":{},"fields":{}}'
+)
+"""The last line of a command that fails. It is enough of a row to pass through `jq`.
+
+Its first name stays first even when names are sorted, so the start of a line tells it.
+"""
+# With that name gone, its key still tells it: in JSON, in CSV or alone.
+_STARTS = ('{"SHARDTOOL_FAILED":', f'{{"key":"{_SAID}', f'"{_SAID}', _SAID)
 
 
 def unless_failed(lines: Iterator[tuple[int, str]], path: str) -> Iterator[tuple[int, str]]:
     """The same lines. A short input is no bad sample, so nothing carries on past that one."""
     for line in lines:
-        if line[1] == FAILED:
+        if line[1].startswith(_STARTS):
             cause = "it is incomplete: the shardtool command that wrote it failed"
             raise ShardtoolError(cause, path=path, line=line[0])
         yield line

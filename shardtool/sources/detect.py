@@ -14,6 +14,7 @@ from ..shards import index
 from ..shards.scan import scan_pipe
 from ..shards.shard import Shard
 from ..tar import header
+from ..tar.reader import Damage
 from ..tar.streams import Read, Stream, after, compression_of
 from ..text import parse_json, read_lines
 from . import layouts, shards
@@ -168,11 +169,15 @@ def _is_tar(start: bytes) -> bool:
 
 
 def _read_stream(read: Read, label: str, folder: str, settings: Settings) -> Iterator[Found]:
+    ending: DataError | None = None
     try:
         start, read = _plain(read)
         if settings.kind == "shards" or (settings.kind is None and _is_tar(start)):
             settings.check_options("shards", label)
-            yield from scan_pipe(read, label)
+            for item in scan_pipe(read, label):
+                ending = item if isinstance(item, Damage) and not item.at_end else ending
+                yield item
+            _stop_if_piped(ending, label, settings)
             return
         if start.startswith(ZIP) or _is_tar(start):
             raise UsageError("an archive of a corpus must be given by its path", path=label)
@@ -185,6 +190,18 @@ def _read_stream(read: Read, label: str, folder: str, settings: Settings) -> Ite
         yield from _read_text(lines, label, folder, settings)
     except DataError as error:
         yield error.at(path=label)
+        _stop_if_piped(error, label, settings)
+
+
+def _is_piped(label: str, settings: Settings) -> bool:
+    return label in (_STDIN_LABEL, settings.pipe_copy) or is_pipe(label)
+
+
+def _stop_if_piped(ending: DataError | None, label: str, settings: Settings) -> None:
+    """A pipe that breaks off is the work of a command that failed, and no bad sample."""
+    if ending and settings.skip_bad and _is_piped(label, settings):
+        remedy = "if the command that wrote it did not fail, save it as a file and give the path"
+        raise ShardtoolError(ending.cause, path=label, remedy=ending.remedy or remedy)
 
 
 def _read_text(every: Lines, label: str, folder: str, settings: Settings) -> Iterator[Found]:
@@ -193,7 +210,7 @@ def _read_text(every: Lines, label: str, folder: str, settings: Settings) -> Ite
         first = next(lines)
     except StopIteration:
         # What is empty in a pipe is the work of a command that failed, and no bad sample.
-        error = ShardtoolError if label == _STDIN_LABEL else DataError
+        error = ShardtoolError if _is_piped(label, settings) else DataError
         raise error("it is empty", path=label) from None
     except DataError as error:
         if error.line == 1:

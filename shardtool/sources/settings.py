@@ -48,6 +48,8 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     use_index: bool = True
     avoid: str | None = None
     """The real path of a folder that is being written, and so is no input."""
+    skip_bad: bool = False
+    """As the user gave it. `verify` and `report` carry on without it."""
     pipe_copy: str | None = None
     """A file that holds what was piped in. Its relative paths start in the current folder."""
     output: str | None = None

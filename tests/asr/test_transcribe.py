@@ -306,7 +306,7 @@ def test_a_server_that_is_down_ends_the_run():
         deaf.bind(("127.0.0.1", 0))
         url = f"ws://127.0.0.1:{deaf.getsockname()[1]}"
         result = run("transcribe", ".", "--server", url, "--timeout", 1, status=1)
-    assert (result.stdout, "cannot connect to 127.0.0.1" in result.stderr) == ("", True)
+    assert rows_before_failure(result) == [] and "cannot connect to 127.0.0.1" in result.stderr
 
 
 @pytest.mark.parametrize(
@@ -453,5 +453,5 @@ def test_a_failed_sample_fails_the_next_command_in_a_pipe():
     turns = [answering(), answering(final("a"), SPEECH_END)]
     with scripted(lambda socket: turns.pop()(socket)) as url:
         heard = spawn("transcribe", ".", "--server", url, "--retries", 0, "-j", 1, status=1).stdout
-    assert heard.count(b'"key"') == 2
+    assert heard.count(b'{"key"') == 2
     run("pack", "-", "-o", "set", stdin=heard, status=1)

@@ -64,7 +64,8 @@ def test_a_split_that_does_not_exist_is_an_error(corpus, condition, limit):
     run("pack", corpus)
     for source in (corpus, "shards"):
         result = run("manifest", source, "--where", condition, "--limit", limit, status=2)
-        assert "the splits are test-clean, train" in result.stderr and not result.stdout
+        assert "the splits are test-clean, train" in result.stderr
+        assert result.stdout.startswith('{"SHARDTOOL_FAILED":')
     piped = run("manifest", corpus).stdout
     run("pack", "-", "-o", "new", "--where", condition, "--limit", limit, stdin=piped, status=2)
     assert not Path("new/.shardtool/set.json").exists()
