@@ -5,7 +5,9 @@ from typing import Any
 
 from . import gz, limits
 from .audio.info import AudioInfo, check_channel
+from .audio.names import VIDEO_EXTENSIONS
 from .audio.probe import probe as probe_audio
+from .audio.view import View
 from .errors import DataError, ShardtoolError
 from .field import NOT_FEATURES, Field
 from .frames import KALDI, Framing
@@ -16,6 +18,7 @@ from .storage import Wanted
 from .text import clean_transcript, decode_text, parse_json
 
 _DECLARED_SLACK = 0.1  # Seconds.
+_VIDEO = tuple(ending + gzipped for ending in VIDEO_EXTENSIONS for gzipped in ("", ".gz"))
 
 _latest: tuple[object, AudioInfo] | None = None
 
@@ -23,7 +26,7 @@ _latest: tuple[object, AudioInfo] | None = None
 def probe(sample: Sample, encoding: str | None = None, framing: Framing = KALDI) -> Note | None:
     """Leave what is already known, from an index or a row. Raise if a field is unreadable.
 
-    Returns a note if a table declared another duration than the audio has.
+    Returns a note if a table declared another duration than the audio has, or a video is silent.
     """
     fields = sample.fields
     audio, text, meta, arrays = roles_of(tuple(fields))
@@ -38,7 +41,12 @@ def probe(sample: Sample, encoding: str | None = None, framing: Framing = KALDI)
             name = meta
             sample.meta = read_meta(name, fields[name], encoding)
         if sample.num_frames is None:
-            for name in audio[::-1]:  # The last to be measured is the sample's audio.
+            heard = audible(audio, fields)
+            if audio and not heard and fields[audio[0]].offset is None:
+                note = Note(
+                    "sample(s) with no audio, only a silent video", sample.key, matters=True
+                )
+            for name in heard[::-1]:  # The last to be measured is the sample's audio.
                 field = fields[name]
                 _measure_audio(sample, name, field)
                 if field.declared is not None and (claim := false_claim(field, sample.duration)):
@@ -58,6 +66,20 @@ def probe(sample: Sample, encoding: str | None = None, framing: Framing = KALDI)
     if sample.sample_rate is not None:
         sample.num_frames = framing.count(sample.num_samples or 0, sample.sample_rate)
     return note
+
+
+def audible(audio: tuple[str, ...], fields: dict[str, Field]) -> tuple[str, ...]:
+    """The audio fields but for videos without a sound track; none if the first is such."""
+    if not (audio and audio[0].endswith(_VIDEO)):
+        return audio
+    from .audio.containers import lacks_sound_track
+
+    def has_sound(name: str) -> bool:
+        content = plain(name, fields[name])
+        return not lacks_sound_track(View(content.peek(), content.size or 0, content.read_at))
+
+    heard = tuple(filter(has_sound, audio))
+    return heard if audio[0] in heard else ()
 
 
 def probe_wants(sample: Sample) -> list[Wanted]:

@@ -2,6 +2,7 @@
 
 import re
 import struct
+from collections.abc import Iterator
 from typing import Any
 
 from . import ogg
@@ -15,6 +16,7 @@ _ASF_FILE_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
 _MATROSKA_SEGMENT = b"\x18\x53\x80\x67"
 _HEADER_BYTES = 1 << 16
 _MAX_CHUNKS = 100_000
+_MAX_TRACK_BYTES = 1 << 26
 _SOX_AIFF_PLACEHOLDER = 0x7F000008
 
 
@@ -87,6 +89,22 @@ def _check_sphere(view: View) -> None:
 
 
 def _check_mp4(view: View) -> None:
+    for name, _, end in _mp4_boxes(view):
+        if name in (b"moov", b"moof", b"mdat"):
+            require_bytes("MP4 file", end, view.size)
+
+
+def lacks_sound_track(view: View) -> bool:
+    """Whether it is a whole MP4 that lists its tracks, and none of them is sound."""
+    boxes = list(_mp4_boxes(view)) if view.read(4, 4) == b"ftyp" else []
+    for name, start, end in boxes:
+        if name == b"moov" and boxes[-1][2] <= view.size and end - start <= _MAX_TRACK_BYTES:
+            return not re.search(rb"(?s)hdlr.{8}soun", view.read(start, end - start))
+    return False
+
+
+def _mp4_boxes(view: View) -> Iterator[tuple[bytes, int, int]]:
+    """The name, start and end of each."""
     offset = 0
     for _ in range(_MAX_CHUNKS):
         if offset + 8 > view.size:
@@ -96,9 +114,8 @@ def _check_mp4(view: View) -> None:
             size = int.from_bytes(view.read(offset + 8, 8))
         if size < 8:
             return
+        yield name, offset, offset + size
         offset += size
-        if name in (b"moov", b"moof", b"mdat"):
-            require_bytes("MP4 file", offset, view.size)
 
 
 def _check_asf(view: View) -> None:

@@ -10,7 +10,7 @@ from ..audio.view import View
 from ..errors import DataError, ShardtoolError
 from ..field import LARGE_BYTES, Field
 from ..notes import Note, counted
-from ..probe import plain, probe
+from ..probe import audible, plain, probe
 from ..roles import extension
 from ..sample import Sample
 from .spill import discard, new_field
@@ -34,7 +34,8 @@ def store_audio(
     sample: Sample, conversion: Conversion | None, formats: tuple[str, ...], spills: bool
 ) -> list[Note]:
     """`formats` are the only ones allowed, if any. With `spills`, large results go to files."""
-    audio, stored = sample.roles.audio, dict[str, Field]()
+    audio = audible(sample.roles.audio, sample.fields) or sample.roles.audio
+    stored = dict[str, Field]()
     seconds, rate = sample.duration or 0, (conversion and conversion.rate) or sample.sample_rate
     is_large = 2 * seconds * (rate or 0) * (sample.channels or 0) > LARGE_BYTES
     storing = _Storing(sample, conversion, formats, spills and is_large, [])
@@ -77,6 +78,11 @@ class _Storing(msgspec.Struct):
         codec = field.codec or probe_audio(view.head, view.size, view.read).codec
         suitable = mend.true_extensions(view, codec) or (extension(name),)
         ending = extension(name) if extension(name) in suitable else suitable[0]
+        if conversion is None and ending != extension(name) and codec.startswith("sphere/pcm"):
+            # TIMIT's is named wav. Few readers know the name `sph`, and WAV holds the same samples.
+            example = f"{self.sample.key} (SPHERE named {extension(name)})"
+            self.notes.append(Note(_MENDED, example, matters=True))
+            conversion = Conversion()
         if conversion is None and self.formats and ending not in self.formats:
             ending = next((other for other in suitable if other in self.formats), ending)
             conversion = None if ending in self.formats else Conversion()

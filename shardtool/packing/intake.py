@@ -64,8 +64,8 @@ def _keep_only(
     for sample in samples:
         becomes = {sample.roles.text: "txt", sample.audio_field: audio}
         unwanted = []
-        for name in sample.fields:
-            matches = [kept for kept in wanted if is_named(name, kept) or becomes.get(name) == kept]
+        for name in (names := tuple(sample.fields)):
+            matches = [w for w in wanted if is_named(name, w, names) or becomes.get(name) == w]
             met.update(matches)
             unwanted += [] if matches else [name]
         if len(unwanted) == len(sample.fields):

@@ -11,7 +11,7 @@ from ..audio.convert import Conversion
 from ..errors import DataError, ShardtoolError
 from ..field import LARGE_BYTES, NOT_FEATURES, Field
 from ..notes import Note
-from ..probe import plain, probe
+from ..probe import audible, plain, probe
 from ..roles import roles_of
 from ..sample import Sample
 from ..shards.scan import split_name
@@ -59,7 +59,7 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True):
                 fields["txt"] = fields.pop(text)
             field.data, field.size = data, len(data)
         notes = [note] if note else []
-        for name in audio:
+        for name in audio if layout.is_trainers else audible(audio, fields):
             is_kept = self.conversion is None and name in (layout.audio_formats or audio)
             if not (is_kept and is_ready(name, fields[name], sample.num_samples)):
                 self._refuse_stale_features(sample)
@@ -68,7 +68,8 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True):
         if self.fbank:
             _add_fbank(sample, self.drops_audio, spills)
         for wanted in self.require:
-            if not any(is_named(name, wanted) for name in fields):
+            names = audible(sample.roles.audio, fields) if wanted == AUDIO else fields
+            if not any(is_named(name, wanted) for name in names):
                 raise DataError(f"the required field {wanted} is missing")
         if self.gzip_fields:
             self._gzip(sample)
@@ -94,8 +95,8 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True):
                 raise sample.locate(ShardtoolError(cause, remedy=remedy), name)
 
     def _gzip(self, sample: Sample) -> None:
-        for name in list(sample.fields):
-            if not name.endswith(".gz") and any(is_named(name, n) for n in self.gzip_fields):
+        for name in (names := tuple(sample.fields)):
+            if not name.endswith(".gz") and any(is_named(name, n, names) for n in self.gzip_fields):
                 if f"{name}.gz" in sample.fields:
                     raise DataError(f"{name} cannot be gzipped, as there is a {name}.gz already")
                 field = sample.fields.pop(name)
@@ -111,10 +112,10 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True):
 
 
 @lru_cache(maxsize=1024)
-def is_named(name: str, wanted: str) -> bool:
-    """Whether a user who lists the field `wanted` means this one."""
+def is_named(name: str, wanted: str, among: tuple[str, ...] = ()) -> bool:
+    """Whether a user who lists the field `wanted` means this one, `among` those of its sample."""
     if wanted == AUDIO:
-        return bool(roles_of((name,)).audio)
+        return name in roles_of(among or (name,)).audio
     return wanted in (name, name.removesuffix(".gz"))
 
 

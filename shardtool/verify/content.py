@@ -7,10 +7,11 @@ import msgspec
 
 from ..audio import mend
 from ..audio.info import AudioInfo
+from ..audio.names import VIDEO_EXTENSIONS
 from ..audio.view import Source, View
 from ..errors import DataError, MissingExtraError, ShardtoolError, UntrustedError
 from ..field import LARGE_BYTES, Field
-from ..probe import false_claim, plain, text_bytes
+from ..probe import audible, false_claim, plain, text_bytes
 from ..roles import extension, roles_of
 from ..sample import Sample
 from ..text import decode_text
@@ -54,7 +55,7 @@ class Examiner(msgspec.Struct, frozen=True, kw_only=True):
         audio, text, meta, _ = roles_of(names)
         for name, field in sample.fields.items():
             try:
-                if name in audio:
+                if name in audio and name in audible(audio, sample.fields):
                     doubt = _check_audio(sample, name, field, examined, name == audio[0])
                 elif name == text:
                     doubt = self._check_transcript(name, field, sample.text)
@@ -87,8 +88,9 @@ class Examiner(msgspec.Struct, frozen=True, kw_only=True):
         from ..decode.summary import require_finite
 
         field.peek()
-        if (field.size or 0) > 32 * LARGE_BYTES and not name.endswith(("npy", "npz")):
-            field.check()  # No text or description is this large.
+        is_large = (field.size or 0) > 32 * LARGE_BYTES and not name.endswith(("npy", "npz"))
+        if is_large or extension(name) in VIDEO_EXTENSIONS:
+            field.check()  # No text or description is this large, and this video is not the audio.
             return
         data = field.read()
         if is_meta:

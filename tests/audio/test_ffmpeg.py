@@ -1,9 +1,12 @@
 """What PyAV decodes, in whichever version is installed."""
 
+import io
+
+import numpy as np
 import pytest
 
 from tests.audio.clips import by_ffmpeg, encoded
-from tests.helpers import rows, write_files
+from tests.helpers import members, rows, run, tar, write_files
 
 av = pytest.importorskip("av")
 
@@ -51,3 +54,34 @@ def test_audio_saved_by_a_phone_is_a_sample(tmp_path, ending, format):
     files = {f"a.{ending}": by_ffmpeg(format, "aac", sample_format="fltp"), "a.txt": "hello"}
     found = rows(write_files(tmp_path, files | {"b.wav": encoded()}))
     assert [(row["key"], row.get("num_samples")) for row in found] == [("a", 20_480), ("b", 20_000)]
+
+
+def silent_video():
+    file = io.BytesIO()
+    with av.open(file, "w", format="mp4") as container:
+        stream = container.add_stream("mpeg4", rate=25, width=16, height=16)
+        frame = av.VideoFrame.from_ndarray(np.zeros((16, 16, 3), np.uint8), format="rgb24")
+        container.mux([*stream.encode(frame), *stream.encode()])
+    return file.getvalue()
+
+
+def test_a_video_beside_audio_is_not_audio():
+    files = {"v.wav": encoded(), "v.txt": b"hello", "v.mp4": silent_video()}
+    run("pack", write_files("in", files), "--gzip-fields", "audio")
+    assert set(members("shards")) == {"v.wav.gz", "v.txt", "v.mp4"}
+    run("verify", "shards")
+    run("pack", "in", "--fields", "audio,txt", "-o", "sound")
+    assert set(members("sound")) == {"v.wav", "v.txt"}
+    assert "silent video" in run("pack", "in", "--fields", "mp4,txt", "-o", "lips", "-q").stderr
+
+
+def test_a_set_of_silent_videos_opens_whole():
+    files = {"v.mp4": silent_video(), "v.txt": b"hello"}
+    write_files(".", {"old.tar": tar(files), "cut/v.mp4": files["v.mp4"][:-9]})
+    run("pack", "old.tar")
+    assert [(row["text"], row.get("duration")) for row in rows("shards")] == [("hello", None)]
+    run("verify", "shards")
+    run("pack", "shards", "-o", "again")
+    assert members("again") == files
+    assert "required" in run("pack", "shards", "-o", "no", "--require", "audio", status=1).stderr
+    run("manifest", "cut", status=1)

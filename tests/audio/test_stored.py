@@ -132,7 +132,6 @@ def test_real_files_are_read_whole_once_packed(tmp_path, public):
         (WAV, "mp3", "wav"),
         (OPUS, "flac", "opus"),
         (encoded("OGG", "VORBIS"), "opus", "ogg"),
-        (encoded("NIST"), "wav", "sph"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -142,6 +141,15 @@ def test_misnamed_audio_gets_its_true_extension(tmp_path, data, given, true):
     assert f"a ({given} to {true})" in said
     write_files(tmp_path, {"old.tar": tar({f"a.{given}": data})})
     assert f"it is {true}" in run("verify", tmp_path / "old.tar").output
+
+
+@pytest.mark.parametrize("subtype", ["PCM_S8", "PCM_16", "PCM_24", "PCM_32"])
+def test_sphere_named_wav_becomes_wav(tmp_path, subtype):
+    sphere = encoded("NIST", subtype)
+    stored, said = pack(tmp_path, {"a.wav": sphere})
+    assert list(stored) == ["a.wav"] and stored["a.wav"][:4] == b"RIFF" and "SPHERE" in said
+    new, old = (soundfile.read(io.BytesIO(data))[0] for data in (stored["a.wav"], sphere))
+    assert new.tolist() == old.tolist()
 
 
 def test_a_layout_goes_by_the_true_format(tmp_path):
