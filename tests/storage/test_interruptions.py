@@ -142,7 +142,7 @@ def test_a_lasting_fault_is_neither_an_end_nor_a_bad_sample(bucket, fault):
     result = run("manifest", f"{bucket.url}/part-0.tar", "--skip-bad", status=1)
     assert ("access is denied" if fault == 403 else "gave up after 5 attempts") in result.stderr
     assert len(bucket.proxy.requests) < 40
-    assert not result.stdout
+    assert result.stdout.startswith('{"SHARDTOOL_FAILED":')
 
 
 def test_an_outage_within_a_decoder_is_no_bad_sample(bucket):
