@@ -3,7 +3,6 @@ from typing import Any
 import click
 
 from . import options, output
-from .typed import typed
 
 _OVERSIZED_SHOWN = 20
 
@@ -39,21 +38,21 @@ def command(epochs: int, out: str | None, quiet: bool, **given: Any) -> None:
       shardtool batches shards/ --where split=train --max-frames 12000
       shardtool batches shards/ --all-splits --batch-size 32 --order sorted --epochs 3 --ranks 8
     """
-    from shardtool.notes import counted
+    from shardtool.base.report import counted
     from shardtool.training.batching import Budget, Schedule
     from shardtool.training.listing import Listing
 
     limits = {name: given.pop(name) for name in ("batch_size", "max_frames", "max_seconds")}
     if all(limit is None for limit in limits.values()):
         raise click.UsageError("give --max-frames, --max-seconds or --batch-size")
-    if given["order"] == "name" and typed(["seed"]):
+    if given["order"] == "name" and options.typed(["seed"]):
         raise click.UsageError("--seed has no effect, as nothing is random under --order name")
     budget = Budget(**limits)
     schedule = Schedule(**{n: given.pop(n) for n in ("order", "sort_stop_epoch", "ranks", "seed")})
     dataset = options.open_dataset(**given)
     with output.reading(dataset, quiet, "reading"):
         listing = Listing(dataset, budget, schedule)
-    if listing.are_stored and (framing := typed(["frame_length", "frame_shift"])):
+    if listing.are_stored and (framing := options.typed(["frame_length", "frame_shift"])):
         raise click.UsageError(f"{framing[0]} has no effect, as stored features give every length")
     for key in listing.oversized[:_OVERSIZED_SHOWN]:
         output.tell(f"over the budget, so in a batch of its own: {key}")

@@ -19,14 +19,13 @@ def command(source: str, name: str, **given: Any) -> None:
       shardtool cat shards/ spk1/utt7 | play -
       shardtool cat shards/ spk1/utt7.txt
     """
-    from shardtool.errors import DataError
-    from shardtool.shards.scan import split_name
-    from shardtool.text import decode_text
+    from shardtool.base.errors import DataError
+    from shardtool.base.text import decode_text
+    from shardtool.sets.scan import split_name
 
     key, field = split_name(name)
-    dataset = options.open_dataset((source,), **given)
-    dataset.needs_time_axis = False
-    chunks = dataset.find(key).chunks(field or None)
+    dataset = options.open_dataset((source,), **given).replace(needs_time_axis=False)
+    chunks = dataset.find(key, dataset.new_report()).pieces(field or None)
     if sys.stdout.isatty():
         try:
             lines = decode_text(b"".join(chunks)).splitlines()

@@ -26,9 +26,9 @@ def command(
       shardtool cmvn corpus/ --rate 16000 -o cmvn.json
     """
     from shardtool.analysis.cmvn import gather
-    from shardtool.analysis.features import Features
-    from shardtool.frames import Framing
-    from shardtool.notes import counted
+    from shardtool.base.frames import Framing
+    from shardtool.base.report import counted
+    from shardtool.core.features import Features
 
     framing = Framing(given["frame_length"], given["frame_shift"])
     features = Features(from_audio=from_audio, rate=rate, bins=bins, framing=framing)

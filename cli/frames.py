@@ -25,8 +25,8 @@ def command(out: str, format: str | None, quiet: bool, **given: Any) -> None:
       shardtool frames shards/ -o frame_num.pickle
       shardtool frames shards/ -o data/utt2num_frames
     """
-    from shardtool.manifest import frames
-    from shardtool.notes import counted
+    from shardtool.base.report import counted
+    from shardtool.sinks import frames
 
     as_kaldi = format == "kaldi" if format else os.path.basename(out).startswith("utt2num_frames")
     if out == "-" and not as_kaldi:

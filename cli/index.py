@@ -23,12 +23,12 @@ def command(shards: tuple[str, ...], quiet: bool, **given: Any) -> None:
     Example:
       shardtool index downloaded/
     """
-    from shardtool.notes import counted
-    from shardtool.packing.reindex import shard_folders, write_index
+    from shardtool.base.report import counted
+    from shardtool.sinks.index import shard_folders, write_index
 
     for folder in shard_folders(shards or (".",)):
-        with output.progress_bar(quiet, "indexing") as progress:
-            listing, notes = write_index(folder, progress=progress, **given)
+        with output.progress_bar(quiet, "indexing"):
+            listing, notes = write_index(folder, **given)
         output.report([], notes)
         if not quiet:
             samples = counted(listing.samples, "sample(s)")

@@ -8,7 +8,7 @@ from . import options, output, panels
 if TYPE_CHECKING:
     from rich.table import Table
 
-    from shardtool.sample import Sample
+    from shardtool.core.sample import Sample
 
 _SHOWN_CHARACTERS = 1000
 _WAVEFORM_COLUMNS = 96
@@ -49,7 +49,6 @@ def command(
     if given["keys"]:
         given["limit"] = None
     dataset = options.open_dataset(**given)
-    dataset.needs_time_axis = False
     inspection = Inspection(dataset, keys=given["keys"], plot=plot, trust_pickles=trust_pickles)
     try:
         for sample, described in inspection:
@@ -61,7 +60,7 @@ def command(
         inspection.save_plot()
     else:
         output.report([], inspection.save_plot())
-        output.report(dataset.problems, () if quiet else dataset.notes)
+        output.report(dataset.problems, dataset.notes.shown(quiet))
     if inspection.failed:
         raise click.exceptions.Exit(1)
 
@@ -70,7 +69,7 @@ def _show(sample: "Sample", described: dict[str, Any]) -> None:
     from rich.console import Console
     from rich.text import Text
 
-    from shardtool.text import printable
+    from shardtool.base.text import printable
 
     console = Console(highlight=False)
     with console.capture() as captured:  # Left to itself, rich exits with 1 on a closed pipe.
@@ -88,7 +87,7 @@ def _table(sample: "Sample", fields: dict[str, dict[str, Any]], width: int) -> "
     from rich.table import Table
     from rich.text import Text
 
-    from shardtool.text import printable
+    from shardtool.base.text import printable
 
     table = Table(box=None, show_header=False, padding=(0, 0, 0, 2))
     table.add_column(style="cyan", min_width=4, overflow="fold")

@@ -77,8 +77,6 @@ def command(
         a = options.open_dataset(sources, keys_file, exclude_file, where=where, **given)
         b = None if second is None else options.open_dataset((second,), **given)
         with output.reading(a, quiet, "comparing"):
-            if b is not None:
-                b.progress = a.progress
             found = leaks(a, b, by=by, between_splits=between_splits)
     if b is not None:
         output.report(b.problems, b.notes.shown(quiet))
@@ -142,7 +140,7 @@ def _group(leak: "Leak", width: int, has_two: bool) -> Iterator[str]:
 
 
 def _summary(found: "Leaks", has_two: bool) -> str:
-    from shardtool.notes import counted
+    from shardtool.base.report import counted
 
     among = counted(found.samples, "sample(s)")
     if not found.groups:

@@ -12,7 +12,7 @@ from importlib import import_module
 import click
 
 from shardtool import __version__
-from shardtool.errors import ShardtoolError, UsageError
+from shardtool.base.errors import ShardtoolError, UsageError
 
 from . import signals
 from .output import tell

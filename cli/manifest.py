@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO, cast
 
 import click
 
-from shardtool.manifest.formats.names import FORMATS, format_of
+from shardtool.sinks.manifests.names import FORMATS, format_of
 
 from . import options, output
 
@@ -45,7 +45,7 @@ def command(out: str | None, format: str | None, quiet: bool, **given: Any) -> N
         dataset = options.open_dataset(**given)
         with output.reading(dataset, quiet, "reading", prints=not out):
             if format == "kaldi" and out:
-                from shardtool.manifest.formats.kaldi import write_folder
+                from shardtool.sinks.manifests.kaldi import write_folder
 
                 write_folder(dataset, out)
                 return
@@ -86,7 +86,7 @@ def _write(dataset: "Dataset", format: str, file: BinaryIO) -> None:
     if format == "jsonl":
         output.write_lines(dataset.rows(), file)
         return
-    from shardtool.manifest.formats import lists, tables
+    from shardtool.sinks.manifests import lists, tables
 
     if format == "parquet":
         tables.write_parquet(dataset, file)

@@ -3,7 +3,8 @@
 import os
 import stat
 import sys
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
@@ -38,6 +39,17 @@ class Sectioned(click.Command):
         for title, records in sections.items():
             with formatter.section(title):
                 formatter.write_dl(records)
+
+
+def typed(names: Collection[str]) -> list[str]:
+    """Those of the running command's parameters that the user gave, spelled as `--seed`."""
+    context = click.get_current_context()
+    return [
+        parameter.opts[-1]
+        for parameter in context.command.params
+        if parameter.name in names
+        and context.get_parameter_source(parameter.name) is ParameterSource.COMMANDLINE
+    ]
 
 
 def command(name: str, short_help: str | None = None) -> Callable[[F], click.Command]:
@@ -110,7 +122,7 @@ def _kinds(ctx: click.Context, option: click.Parameter, typed: str) -> list[str]
 def _connect(ctx: click.Context, option: click.Parameter, address: str | None) -> object:
     if address is None or ctx.resilient_parsing:
         return None
-    from shardtool.workers.cluster import connect
+    from shardtool.engine.cluster import connect
 
     executor: Any = ctx.with_resource(connect(address))
     if not executor.threads:
@@ -225,8 +237,9 @@ def open_dataset(
     keys: tuple[str, ...] = (),
     **options: Any,
 ) -> "Dataset":
+    from shardtool import storage
     from shardtool.dataset import Dataset
-    from shardtool.manifest.keyed import read_keys, read_texts
+    from shardtool.sources.keyed import read_keys, read_texts
 
     lists = [keys_file, exclude_file, texts_file]
     sources = sources or ("-" if "-" not in lists and _stdin_has_data() else ".",)
@@ -236,7 +249,11 @@ def open_dataset(
     excluded = read_keys(exclude_file) if exclude_file else ()
     texts = read_texts(texts_file, options["encoding"]) if texts_file else None
     dataset = Dataset(*sources, keys=kept, exclude=excluded, texts=texts, **options)
-    click.get_current_context().meta.setdefault(output.DATASETS, []).append(dataset)
+    out = click.get_current_context().params.get("out") or "-"
+    if out != "-" and storage.is_file(out):  # It is going to be replaced, so it must be no input.
+        dataset = dataset.replace(output=storage.real(out))
+        if options.get("limit"):  # The pass may not get as far as that file.
+            deque(dataset.listing(), 0)
     return dataset
 
 

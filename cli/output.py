@@ -11,11 +11,8 @@ from typing import TYPE_CHECKING, Any, BinaryIO, cast
 import click
 
 if TYPE_CHECKING:
+    from shardtool.base.errors import DataError
     from shardtool.dataset import Dataset
-    from shardtool.errors import DataError
-
-DATASETS = "shardtool.datasets"
-"""In click's context: those that the command has opened."""
 
 _MARKED = "shardtool.marked"
 _PROBLEMS_SHOWN = 20
@@ -23,7 +20,7 @@ _INPUT_FILES = ("keys_file", "exclude_file", "texts_file")
 
 
 def tell(message: str) -> None:
-    from shardtool.text import printable
+    from shardtool.base.text import printable
 
     click.echo(printable(message), err=True)
 
@@ -45,22 +42,19 @@ def destination(path: str | None) -> Iterator[BinaryIO]:
 
 def _refuse_to_replace(path: str) -> None:
     from shardtool import storage
-    from shardtool.roles import roles_of
-    from shardtool.shards import index
+    from shardtool.core.roles import roles_of
+    from shardtool.sets import index
 
     folder, name = os.path.split(path)
     is_index = os.path.basename(folder) in (index.FOLDER, index.SHAR_FOLDER)
     if is_index or index.is_tar_name(name) or roles_of((name.lower(),)).audio:
         raise click.UsageError("the output would replace a shard, an index or audio; change -o")
-    context = click.get_current_context()
-    for option, given in context.params.items():
+    for option, given in click.get_current_context().params.items():
         if option in _INPUT_FILES and given and storage.real(given) == path:
             raise click.UsageError(f"the output would replace the input {given}; change -o")
     with suppress(OSError, ValueError):
         if os.path.samestat(os.fstat(sys.stdin.fileno()), os.stat(path)):
             raise click.UsageError("the output would replace the file on standard input; change -o")
-    for dataset in context.meta.get(DATASETS, ()):
-        dataset.protect(path)
 
 
 @contextmanager
@@ -104,7 +98,7 @@ class _EndWithheld(io.RawIOBase):
 
 def mark_failure(end: bytes = b"") -> None:
     """End standard output with the line that stops the next shardtool command."""
-    from shardtool.manifest.keyed import FAILED
+    from shardtool.sources.keyed import FAILED
 
     click.get_current_context().meta[_MARKED] = True
     with suppress(OSError):
@@ -139,7 +133,7 @@ def refuse_terminal(what: str) -> None:
 
 def write_lines(lines: Iterable[bytes], file: BinaryIO) -> None:
     if file.isatty():
-        from shardtool.text import printable
+        from shardtool.base.text import printable
 
         for line in lines:
             write_all(file, printable(line.decode(), keep="\t").encode() + b"\n")
@@ -165,15 +159,17 @@ def progress_bar(quiet: bool, label: str) -> Iterator[Callable[[int], object] | 
         return
     from tqdm import tqdm
 
+    from shardtool.base.tasks import telling
+
     tqdm.monitor_interval = 0  # Its thread would make forking unsafe.
-    with tqdm(desc=label, unit=" samples", leave=False) as bar:
+    with tqdm(desc=label, unit=" samples", leave=False) as bar, telling(bar.update):
         yield bar.update
 
 
 @contextmanager
 def reading(dataset: "Dataset", quiet: bool, label: str, *, prints: bool = False) -> Iterator[None]:
     """Show progress, unless data is printed meanwhile, and then say what was passed over."""
-    with progress_bar(quiet or (prints and sys.stdout.isatty()), label) as dataset.progress:
+    with progress_bar(quiet or (prints and sys.stdout.isatty()), label):
         yield
     report(dataset.problems, dataset.notes.shown(quiet))
 

@@ -7,7 +7,7 @@ from . import options, output
 from .options import flag, number
 
 if TYPE_CHECKING:
-    from shardtool.packing.summary import PackSummary
+    from shardtool.sinks.tars.summary import PackSummary
 
 
 @options.command("pack")
@@ -61,9 +61,9 @@ def command(out: str, quiet: bool, **given: Any) -> None:
       shardtool pack corpus/ -o shards/ --max-size 500MB
       shardtool pack corpus/ -o flac/ --rate 16000 --audio flac --split train=98,dev=2
     """
-    from shardtool.packing.guard import refuse_pipe
-    from shardtool.packing.options import PackOptions
-    from shardtool.packing.pack import pack
+    from shardtool.sinks.tars.guard import refuse_pipe
+    from shardtool.sinks.tars.options import PackOptions
+    from shardtool.sinks.tars.pack import pack
 
     if out == "-":
         output.refuse_terminal("a tar")
@@ -86,7 +86,7 @@ def command(out: str, quiet: bool, **given: Any) -> None:
 
 
 def _summarise(summary: "PackSummary", out: str) -> None:
-    from shardtool.notes import counted
+    from shardtool.base.report import counted
 
     amounts = [output.duration(summary.seconds)] if summary.seconds else []
     amounts.append(output.size(summary.bytes))

@@ -45,7 +45,7 @@ def cells(text: str) -> int:
 
 
 def safe(text: str) -> str:
-    from shardtool.text import printable
+    from shardtool.base.text import printable
 
     encoding = sys.stdout.encoding or "utf-8"
     return printable(text).encode(encoding, "backslashreplace").decode(encoding)

@@ -23,14 +23,14 @@ def command(
       shardtool report shards/ -o report.html
       shardtool report shards/ --where split=test --samples 300 --quick -o test.html
     """
-    from shardtool.notes import counted
+    from shardtool.base.report import counted
     from shardtool.survey.report import report
 
     if out == "-":
         output.refuse_terminal("a web page")
     dataset = options.open_dataset(**given)
     with output.destination(out) as file:
-        with output.progress_bar(quiet, "reading") as dataset.progress:
+        with output.progress_bar(quiet, "reading"):
             made = report(dataset, samples=samples, quick=quick, trust_pickles=trust_pickles)
         output.write_all(file, made.html)
     output.report([], dataset.notes.shown(quiet))

@@ -10,7 +10,7 @@ from . import options, output, panels
 from .panels import Panel
 
 if TYPE_CHECKING:
-    from shardtool.shards.index import Run
+    from shardtool.sets.index import Run
     from shardtool.survey.spread import Spread
     from shardtool.survey.stats import Share, Statistics
     from shardtool.survey.transcripts import TextStatistics
@@ -66,7 +66,7 @@ def command(
 
 
 def _lines(found: "Statistics", width: int) -> Iterator[str]:
-    from shardtool.notes import counted
+    from shardtool.base.report import counted
 
     totals = [counted(found.samples, "sample(s)")]
     if found.duration:
@@ -176,7 +176,7 @@ def _wide(found: "Statistics", width: int) -> Iterator[Panel]:
 def _run_lines(run: "Run", width: int) -> Iterator[str]:
     from textwrap import wrap
 
-    from shardtool.notes import counted
+    from shardtool.base.report import counted
 
     for line in wrap(run.as_typed(), width, subsequent_indent="  ", break_on_hyphens=False):
         yield panels.fit(line, width)

@@ -10,7 +10,6 @@ from shardtool.dsp.settings import WINDOWS, StftSettings
 
 from . import options, output
 from .options import flag, number
-from .typed import typed
 
 if TYPE_CHECKING:
     from shardtool.analysis.stft import Summary
@@ -91,8 +90,8 @@ def check(
     """
     from shardtool.analysis.stft import Checker, Summary
     from shardtool.analysis.stft_plot import ErrorPlot
-    from shardtool.errors import DataError
-    from shardtool.text import printable
+    from shardtool.base.errors import DataError
+    from shardtool.base.text import printable
 
     def say(line: str) -> None:
         with suppress(BrokenPipeError):  # The exit status is the verdict, with or without a reader.
@@ -101,7 +100,7 @@ def check(
     if signal and given["sources"]:
         raise click.UsageError("--signal stands in for data; give it or a SOURCE, not both")
     settings = _take_settings(given)
-    if signal and (unused := typed(given)):
+    if signal and (unused := options.typed(given)):
         raise click.UsageError(f"{unused[0]} is for reading data, and --signal reads none")
     checker = Checker(settings, method, folder=graphs, tolerance=tolerance, profile=bool(plot))
     picture = ErrorPlot(plot) if plot else None
@@ -165,7 +164,7 @@ def _described(settings: StftSettings) -> str:
 
 
 def _report(summary: "Summary", tolerance: float) -> Iterator[str]:
-    from shardtool.notes import counted
+    from shardtool.base.report import counted
 
     yield "largest error"
     for name, remark in _PEAKS.items():

@@ -56,8 +56,8 @@ def command(
         shardtool pack - --where 'cer<0.2' -o clean/
     """
     from shardtool.asr.transcribe import Totals, transcribe
-    from shardtool.errors import ShardtoolError
-    from shardtool.notes import counted
+    from shardtool.base.errors import ShardtoolError
+    from shardtool.base.report import counted
 
     with output.printing_rows(out in (None, "-")):
         dataset, totals = options.open_dataset(**given), Totals()
@@ -128,7 +128,7 @@ def _recogniser(model: str | None, server: str | None, **settings: Any) -> "Reco
 
 
 def _summarise(totals: "Totals") -> None:
-    from shardtool.notes import counted
+    from shardtool.base.report import counted
 
     if totals.worst:
         output.tell("worst:")

@@ -26,8 +26,8 @@ def command(out: str, layout: str, quiet: bool, **given: Any) -> None:
       shardtool unpack shards/ -o loose/ --where 'duration>20'
       shardtool unpack shards/ -o for-datasets/ --layout audiofolder
     """
-    from shardtool.loose.unpack import unpack
-    from shardtool.notes import counted
+    from shardtool.base.report import counted
+    from shardtool.sinks.loose.unpack import unpack
 
     dataset = options.open_dataset(**given)
     with output.reading(dataset, quiet, "unpacking"):

@@ -42,7 +42,7 @@ def command(
     """
     import msgspec
 
-    from shardtool.notes import counted
+    from shardtool.base.report import counted
     from shardtool.verify.finding import WARNINGS_OF_A_KIND
     from shardtool.verify.verification import QUICK_BLIND_SPOTS, Verification
 
@@ -57,7 +57,7 @@ def command(
     warned = Counter[str]()
     with output.reading(dataset, quiet, "verifying"), output.failing_if_unread():
         for finding in checks:
-            kind = finding.kind
+            kind = finding.code or finding.severity
             warned[kind] += finding.severity == "warning"
             if as_json:
                 output.write_lines([msgspec.json.encode(finding)], sys.stdout.buffer)

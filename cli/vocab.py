@@ -34,7 +34,6 @@ def command(
     from shardtool.training.vocab import Vocabulary
 
     dataset = options.open_dataset(**given)
-    dataset.needs_time_axis = False
     with output.reading(dataset, quiet, "counting"):
         vocabulary = Vocabulary.of(dataset, words=words, min_count=min_count, toolkit=toolkit)
     with output.destination(out) as file:

@@ -9,6 +9,11 @@ from typing import TYPE_CHECKING
 from .version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from .base.errors import DataError as DataError
+    from .base.errors import ShardtoolError as ShardtoolError
+    from .base.errors import UsageError as UsageError
+    from .core.field import Field as Field
+    from .core.sample import Sample as Sample
     from .dataset import Dataset as Dataset
     from .decode import Continue as Continue
     from .decode import Decoder as Decoder
@@ -17,30 +22,25 @@ if TYPE_CHECKING:
     from .dsp.fbank import fbank as fbank
     from .dsp.stft import istft as istft
     from .dsp.stft import stft as stft
-    from .errors import DataError as DataError
-    from .errors import ShardtoolError as ShardtoolError
-    from .errors import UsageError as UsageError
-    from .field import Field as Field
-    from .loose.unpack import unpack as unpack
-    from .packing.pack import pack as pack
-    from .packing.summary import PackSummary as PackSummary
-    from .sample import Sample as Sample
+    from .engine.cluster import connect as connect
+    from .sinks.loose.unpack import unpack as unpack
+    from .sinks.tars.pack import pack as pack
+    from .sinks.tars.summary import PackSummary as PackSummary
     from .survey.leaks import leaks as leaks
     from .survey.report import report as report
     from .survey.stats import stats as stats
     from .training.loader import Loader as Loader
     from .verify.verification import Verification as Verification
-    from .workers.cluster import connect as connect
 
     open = Dataset
 
 _HOMES = {
-    "connect": "workers.cluster",
+    "connect": "engine.cluster",
     "Continue": "decode",
-    "DataError": "errors",
+    "DataError": "base.errors",
     "Dataset": "dataset",
     "Decoder": "decode",
-    "Field": "field",
+    "Field": "core.field",
     "leaks": "survey.leaks",
     "report": "survey.report",
     "stats": "survey.stats",
@@ -49,15 +49,15 @@ _HOMES = {
     "fbank": "dsp.fbank",
     "istft": "dsp.stft",
     "stft": "dsp.stft",
-    "PackSummary": "packing.summary",
-    "Sample": "sample",
-    "ShardtoolError": "errors",
-    "UsageError": "errors",
+    "PackSummary": "sinks.tars.summary",
+    "Sample": "core.sample",
+    "ShardtoolError": "base.errors",
+    "UsageError": "base.errors",
     "Verification": "verify.verification",
     "open": "dataset",
-    "pack": "packing.pack",
+    "pack": "sinks.tars.pack",
     "register": "decode",
-    "unpack": "loose.unpack",
+    "unpack": "sinks.loose.unpack",
 }
 
 if not TYPE_CHECKING:

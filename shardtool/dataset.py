@@ -1,34 +1,33 @@
 """Any source as a stream of samples: the one way in for every command."""
 
 import os
-from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
+from copy import copy
 from functools import partial
-from itertools import chain, groupby, islice
-from operator import attrgetter
-from typing import TYPE_CHECKING, Any, get_args
+from itertools import chain, islice
+from typing import TYPE_CHECKING, Any, Final, Self, get_args
 
 import msgspec
 
-from . import storage, workers
-from .ahead import ahead, all_bytes
-from .errors import DataError, MissingKeyError, ShardtoolError, UsageError, whole_number
-from .frames import KALDI, Framing
-from .ledger import Ledger
-from .manifest.order import Order, in_order, ranked
-from .manifest.select import Selection
-from .manifest.store import RowStore
-from .notes import Notes
-from .parts import Job, Outcome, Part, cut, same
-from .sample import Sample, load, shelved, to_row
-from .shards.shard import Shard
+from . import storage
+from .base.errors import DataError, MissingKeyError, ShardtoolError, UsageError, whole_number
+from .base.frames import KALDI, Framing
+from .base.report import Notes, Report
+from .base.tasks import R
+from .base.text import check_encoding
+from .core.rows import RowFile
+from .core.sample import Sample, from_json, to_json, to_row
+from .engine import run as engine
+from .engine.chunk import Needs, Place, Stage
+from .engine.workers import Workers, job_count
+from .sets.shard import Shard
 from .sources import detect
-from .sources.axes import time_axes_of
-from .sources.labels import Classes
 from .sources.settings import Found, Settings, Times
-from .text import check_encoding
-from .workers import R
+from .stages.apply import Apply
+from .stages.order import Order, Rank, Sort
+from .stages.probe import ChooseChannel, MendCutWavs, Probe, SetTimeAxis
+from .stages.select import ChooseKeys, Limit, Selection, Where, split_names
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -36,21 +35,31 @@ if TYPE_CHECKING:
     from .decode import Decoder
 
 Source = str | os.PathLike[str]
+Sources = Source | Iterable[Source] | Iterable[Sample | Mapping[str, Any]]
 
 _AMBIGUOUS = -1
+_OBJECTS = "<samples from Python>"
 
 
-class Dataset(Ledger):
-    """The samples of folders, shards, globs, brace patterns, manifests, or `-`.
+class _Memory(msgspec.Struct):
+    """All that using a dataset changes. No pass depends on what another has left here."""
 
-    Iterate over it, take its `len`, or look a sample up by key. Nothing is read before that.
+    latest: Report
+    pipes_read: set[str] = set()
+    table: tuple[RowFile, dict[str, int]] | None = None
+
+
+class Dataset:
+    """The samples of folders, shards, globs, brace patterns, manifests, `-`, or of an iterable.
+
+    It only describes what to read. Iterate over it, take its `len`, or look a sample up by key.
     Each option is the command-line option of the same name; `kind` is `--from`. An `executor`
     takes the place of this machine's cores, for up to `jobs` tasks at once.
     """
 
     def __init__(
         self,
-        *sources: Source | Iterable[Source],
+        *sources: Sources,
         kind: str | None = None,
         encoding: str | None = None,
         root: Source | None = None,
@@ -83,94 +92,85 @@ class Dataset(Ledger):
         given = dict(locals())
         if shuffle and (sort or descending):
             raise UsageError("samples can be sorted or shuffled, not both")
-        if kind not in (None, *detect.KINDS):
-            raise UsageError(f"unknown kind {kind!r}", remedy=f"use {', '.join(detect.KINDS)}")
-        if times not in (None, *get_args(Times)):
-            raise UsageError(f"unknown times {times!r}", remedy=f"use {', '.join(get_args(Times))}")
+        for name, known in (("kind", detect.KINDS), ("times", get_args(Times))):
+            if given[name] not in (None, *known):
+                raise UsageError(
+                    f"unknown {name} {given[name]!r}", remedy=f"use {', '.join(known)}"
+                )
         if time_axis not in (None, 0, 1) or (limit is not None and limit < 0):
             raise UsageError("the time axis must be 0 or 1, and the limit at least 0")
         if encoding is not None:
             check_encoding(encoding)
-        super().__init__([os.fspath(each) for some in sources for each in _several(some)], skip_bad)
-        if not self.sources:
-            raise UsageError("no source was given")
-        self.settings = Settings(
-            kind=kind,
-            encoding=encoding,
-            root=os.fspath(root) if root else None,
-            audio_column=audio_column,
-            text_column=text_column,
-            speaker_column=speaker_column,
-            times=times,
-            drop_labels=drop_labels,
-            drop_metadata=drop_metadata,
-            allow_commands=allow_commands,
-            skip_bad=skip_bad,
-        )
-        self.jobs = workers.job_count(jobs, executor)
-        self.executor = executor
-        self.seed = seed
-        self.progress: Callable[[int], object] | None = None
-        """Told how many more samples the workers have read."""
-        self.time_axes: dict[str, int] = {}
-        """By field, for arrays whose own samples are too few to tell."""
-        self.needs_time_axis = True
-        """Whether a pass stops at arrays whose time axis nothing tells."""
-        framing = Framing(frame_length, frame_shift)
-        self._job = Job(
-            selection=Selection(_several(where), _several(keys), _several(exclude), texts),
-            encoding=encoding,
-            framing=KALDI if framing == KALDI else framing,
-            time_axis=time_axis,
-            salvages=skip_bad,
-            allow_cut_wav=allow_cut_wav,
-            channel=channel if channel is None else whole_number("the channel", channel, 0, 1023),
-        )
-        self.may_merge_splits = all_splits or self._job.selection.names_splits
-        self.options = _recorded(given, self._job.selection)
-        """Those that decide the samples and are not at their defaults, fit for JSON."""
-        self.order: Order | None = (
+        if channel is not None:
+            given["channel"] = whole_number("the channel", channel, 0, 1023)
+        paths, objects = _paths_or_objects(sources)
+        self.sources: Final = paths
+        self._objects: Final = objects
+        given["root"] = storage.absolute(os.fspath(root)) if root else None
+        self.settings: Final = Settings(**{n: given[n] for n in given if hasattr(Settings, n)})
+        self.selection: Final = Selection(_several(where), _several(keys), _several(exclude), texts)
+        self.workers: Final = Workers(job_count(jobs, executor), executor)
+        self.order: Final[Order | None] = (
             "shuffle" if shuffle else "descending" if descending else "sort" if sort else None
         )
-        self._limit = limit or None
-        self._pipes_read: set[str] = set()
-        self._passes = 0
-        self._table: tuple[RowStore, dict[str, int]] | None = None
+        self.seed: Final = seed
+        self.skip_bad: Final = skip_bad
+        self.options: Final = _recorded(given | self.selection.described())
+        """Those that decide the samples and are not at their defaults, fit for JSON."""
+        self.may_merge_splits: Final = all_splits or self.selection.names_splits
+        self._framing: Final = Framing(frame_length, frame_shift)
+        self._memory: Final = _Memory(Report(skip_bad))
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with other attributes or `Settings`. Its passes count as this dataset's."""
+        other = copy(self)
+        settings = {name: changes.pop(name) for name in list(changes) if hasattr(Settings, name)}
+        vars(other).update(changes, settings=msgspec.structs.replace(self.settings, **settings))
+        return other
+
+    @property
+    def notes(self) -> Notes:
+        """What the latest pass has to tell, such as which files it ignored."""
+        return self._memory.latest.notes
+
+    @property
+    def problems(self) -> list[DataError]:
+        """What the latest pass skipped under `skip_bad`."""
+        return self._memory.latest.problems
+
+    def new_report(self) -> Report:
+        """For a pass, or for several that make up one job."""
+        self._memory.latest = Report(self.skip_bad)
+        return self._memory.latest
 
     def __iter__(self) -> Iterator[Sample]:
         """Samples with their lengths, text and metadata. Their bytes are read on demand."""
-        return map(load, self._table[0]) if self._table else self.samples()
+        table = self._memory.table  # Only now, as `list` asks for the length after the iterator.
+        yield from map(from_json, table[0]) if table else self.run()
 
     def __len__(self) -> int:
-        if not (self._table or self._job.selection.is_partial or self._reads_pipe()):
-            count = 0
-            storage.forget()
-            for item in self._listing():
-                if not (isinstance(item, Shard) and item.entry and item.is_as_indexed()):
-                    break
-                count += item.entry.nsamples
-            else:
-                if count:
-                    return min(count, self._limit or count)
-        return len(self._rows_by_key()[0])
+        if self._memory.table or self.selection.is_partial or not (shards := self.indexed()):
+            return len(self._table()[0])
+        count = sum(shard.entry.nsamples for shard in shards if shard.entry)
+        return min(count, self.options.get("limit") or count) or len(self._table()[0])
 
     def __contains__(self, key: object) -> bool:
-        return key in self._rows_by_key()[1]
+        return key in self._table()[1]
 
     def __getitem__(self, key: str) -> Sample:
         """The first look-up reads every row; each later one costs no more than a `dict`'s."""
-        rows, places = self._rows_by_key()
+        rows, places = self._table()
         if key not in places or places[key] == _AMBIGUOUS:
             raise self._not_one(key, is_missing=key not in places)
-        return load(rows[places[key]])
+        return from_json(rows[places[key]])
 
-    def find(self, key: str) -> Sample:
+    def find(self, key: str, report: Report | None = None) -> Sample:
         """One look-up, perhaps without lengths and text. With an index it parses a single row."""
-        if self._table or self._limit or self._job.selection.is_partial:
+        if self._memory.table or self.options.get("limit") or self.selection.is_partial:
             return self[key]
-        job = msgspec.structs.replace(self._job, selection=Selection(keys=[key]), probes=False)
-        samples = chain.from_iterable(map(self._results, self._here(job)))
-        found = [sample for sample in samples if sample.key == key]
+        one = self.replace(selection=Selection(keys=[key]), order=None)
+        samples = one._start([], report or Report(self.skip_bad), probed=False)
+        found: list[Sample] = [sample for sample in samples if sample.key == key]
         if len(found) != 1:
             raise self._not_one(key, is_missing=not found)
         return found[0]
@@ -179,173 +179,184 @@ class Dataset(Ledger):
         """Each sample as a dict of decoded fields, with the key under `__key__`."""
         from .decode import Decoder
 
-        workers.keep_heap()
-        decoder = decoder or Decoder(encoding=self.settings.encoding)
-        for sample in ahead(self, all_bytes):
-            try:
-                yield sample.decode(decoder)
-            except DataError as error:
-                self.reject(error)
-
-    def samples(self, *, probed: bool = True) -> Iterator[Sample]:
-        """Lazily, in this process. Unless `probed`, they may lack their lengths and text."""
-        if self.order is not None:
-            return map(load, self._ordered(shelved))
-        job = msgspec.structs.replace(self._job, probes=probed, content=True, is_lazy=True)
-        return self._account(job, self._here(job), self._limit)
+        decode = partial(Sample.decode, decoder=decoder or Decoder(encoding=self.settings.encoding))
+        return self.run([Apply(decode, place=Place.COORDINATOR)])
 
     def map(
-        self,
-        function: Callable[[Sample], R],
-        *,
-        content: bool = True,
-        probed: bool = True,
-        rescan: bool = False,
+        self, function: Callable[[Sample], R], *, content: bool = True, **options: Any
     ) -> Iterator[R]:
         """`function` of each sample, in order, computed on every core. It must be picklable.
 
-        `content` says whether it reads the samples' bytes. `rescan` has each shard compared with
-        its index. A DataError that it raises makes the sample a bad one.
+        `content` says whether it reads the samples' bytes, and `options` are those of `run`.
+        A DataError that it raises makes the sample a bad one.
         """
-        job = msgspec.structs.replace(self._job, probes=probed, content=content, rescan=rescan)
-        if self.order is None and self._limit is None:
-            outcomes = self._on_cores(job, function, self._parts(job))
-            return _ending(outcomes, self._account(job, outcomes, None))
-        return self._map(job, function, self.samples(probed=False))
+        return self.run([Apply(function, Needs.CONTENT if content else Needs.ROWS)], **options)
 
-    def map_samples(
-        self, function: Callable[[Sample], R], samples: Iterable[Sample], *, content: bool = True
+    def map_as_one(
+        self, function: Callable[[Sample], R], *, content: bool, report: Report
     ) -> Iterator[R]:
-        """Like `map`, for a later stage, over samples that came from this dataset."""
-        job = msgspec.structs.replace(self._job, content=content)
-        return self._map(job, function, samples)
+        """Like `map`, for a job that makes one result of all samples. See `unmixed`."""
+        return self.unmixed(
+            self.map(partial(_with_split, function), content=content, report=report)
+        )
 
-    def rows(self) -> Iterator[bytes]:
+    def unmixed(self, results: Iterable[tuple[str | None, R]]) -> Iterator[R]:
+        """Results, given with their splits. Held-out data is merged only on request."""
+        splits = set[str | None]()
+        if self.options.get("limit") and not self.may_merge_splits:
+            splits.update(self._listed_splits())  # The pass may end within the first.
+        for split, result in results:
+            splits.add(split)
+            if len(splits) > 1 and not self.may_merge_splits:
+                splits.update(self._listed_splits())
+                example = min(filter(None, splits), key=lambda name: ("train" not in name, name))
+                raise UsageError(
+                    f"the source has several splits: {split_names(splits)}",
+                    remedy=f"choose with --where split={example}, or merge them with --all-splits "
+                    f'(in Python, where="split={example}" or all_splits=True)',
+                )
+            yield result
+
+    def rows(self, report: Report | None = None) -> Iterator[bytes]:
         """The manifest, a JSON object at a time."""
-        return self._ordered(to_row) if self.order else self.map(to_row, content=False)
+        if self.order is None:
+            return self.map(to_row, content=False, report=report)
+        report = report or self.new_report()
+        return self._checked(self._start([], report, as_rows=True), report)
 
-    def listed_splits(self) -> Iterator[str | None]:
-        """The split of each sample or shard, without reading any. A pipe tells none."""
-        for item in () if self._reads_pipe() else self._listing():
+    def run(
+        self,
+        stages: Sequence[Stage] = (),
+        report: Report | None = None,
+        *,
+        probed: bool = True,
+        rescan: bool = False,
+    ) -> Generator[Any, None, None]:
+        """One pass: the chosen samples through `stages`.
+
+        Unless `probed`, they may lack their lengths and text. `rescan` has each shard compared
+        with its index.
+        """
+        report = report or self.new_report()
+        return self._checked(self._start(stages, report, probed, rescan), report)
+
+    def listing(self) -> Iterator[Found]:
+        """What the source holds, with its shards still closed. Nothing, if that is a pipe."""
+        return iter(()) if self.pipes() else self._read(self.settings, finds_axes=False)
+
+    def indexed(self) -> list[Shard]:
+        """The shards, if the source is nothing else and their index is true."""
+        storage.forget()
+        shards = []
+        for item in self.listing():
+            if not (isinstance(item, Shard) and item.is_as_indexed()):
+                return []
+            shards.append(item)
+        return shards
+
+    def pipes(self) -> list[str]:
+        """The sources that can be read only once."""
+        if self._objects is not None:
+            return self.sources * isinstance(self._objects, Iterator)
+        return list(filter(detect.is_pipe, self.sources))
+
+    def _start(
+        self,
+        stages: Sequence[Stage],
+        report: Report,
+        probed: bool = True,
+        rescan: bool = False,
+        as_rows: bool = False,
+    ) -> Generator[Any, None, None]:
+        options, selection, limit = self.options, self.selection, self.options.get("limit") or None
+        own: list[Stage] = [ChooseKeys(selection)]
+        if "time_axis" in options:
+            own.append(SetTimeAxis(options["time_axis"]))
+        if "allow_cut_wav" in options:
+            own.append(MendCutWavs())
+        if probed or selection.conditions or self.order or "channel" in options:
+            own.append(Probe(self.settings.encoding, self._framing))
+        if "channel" in options:
+            own.append(ChooseChannel(options["channel"]))
+        if selection.conditions:
+            own.append(Where(selection))
+        if self.order:
+            own += (
+                Rank(self.order, self.seed, to_row if as_rows else to_json),
+                Sort(limit, not as_rows),
+            )
+        elif limit:
+            own.append(Limit(limit, selection, rescan))
+        for pipe in self.pipes():
+            if pipe in self._memory.pipes_read:
+                raise UsageError("a pipe or an iterator can be read only once", path=pipe)
+            self._memory.pipes_read.add(pipe)
+        storage.forget()
+        self._check_split_names()
+        settings = msgspec.structs.replace(self.settings, few_keys=selection.few_keys)
+        source = self._read(settings, finds_axes="time_axis" not in options)
+        opening = engine.Opening(rescan, report.skip_bad)
+        with closing(engine.run(source, [*own, *stages], self.workers, report, opening)) as results:
+            yield from results
+
+    def _checked(
+        self, results: Generator[R, None, None], report: Report
+    ) -> Generator[R, None, None]:
+        """The results of a pass, and afterwards the checks that only a whole pass allows."""
+        with closing(results):
+            first = list(islice(results, 1))
+            yield from first
+            yield from results
+        seen = report.seen
+        if not seen.samples and self.selection.few_keys is None:
+            reasons = [*map(str, report.problems[:1]), *report.notes]
+            cause = f"no samples found ({'; '.join(reasons)})" if reasons else "no samples found"
+            raise DataError(cause, path=", ".join(self.sources))
+        if not first:
+            report.refuse_all_bad()
+        if mistake := self.selection.mistake(seen):
+            raise mistake
+        if not seen.is_cut_short:
+            if "time_axis" in self.options and first and not seen.arrays:
+                raise UsageError("--time-axis needs stored arrays, and no sample has one")
+            report.notes.add(*self.selection.unmatched(seen))
+
+    def _read(self, settings: Settings, finds_axes: bool) -> Iterator[Found]:
+        return detect.read(self.sources, self._objects, settings, finds_axes)
+
+    def _listed_splits(self) -> Iterator[str | None]:
+        for item in self.listing():
             if isinstance(item, Shard):
                 yield (item.entry and item.entry.split) or item.split
             elif isinstance(item, Sample):
                 yield item.split
 
-    def protect(self, path: str) -> None:
-        """Refuse to read the file at this real path, as the output is going to replace it."""
-        self.settings = msgspec.structs.replace(self.settings, output=path)
-        has_run = self._passes > 0
-        if (self._limit or has_run) and not self._reads_pipe():  # No pass will get that far.
-            deque(self._listing(), 0)
-
-    def avoid(self, folder: str) -> None:
-        """Pass over a folder that is being written, given by its real path."""
-        self.settings = msgspec.structs.replace(self.settings, avoid=folder)
-
-    def _map(
-        self, job: Job, function: Callable[[Sample], R], chosen: Iterable[Sample]
-    ) -> Iterator[R]:
-        job.selection, job.channel = Selection(), None
-        job.allow_cut_wav = False
-        outcomes = self._on_cores(job, function, cut(chosen, {}, job, self._cores))
-        results = chain.from_iterable(map(self._results, outcomes))
-        return _ending(outcomes, self.unless_all_bad(results))
-
-    def _ordered(self, encode: Callable[[Sample], bytes]) -> Iterator[bytes]:
-        assert self.order is not None
-        encoded = partial(ranked, encode, self.order, self.seed)
-        outcomes = self._on_cores(self._job, encoded, self._parts(self._job))
-        return in_order(self._account(self._job, outcomes, None), self._limit)
-
-    def _rows_by_key(self) -> tuple[RowStore, dict[str, int]]:
-        if self._table is None:
-            rows, places = RowStore(), dict[str, int]()
-            for sample in self.samples():
-                places[sample.key] = _AMBIGUOUS if sample.key in places else len(rows)
-                rows.append(shelved(sample))
-            self._table = rows, places
-        return self._table
-
-    @property
-    def _cores(self) -> int | None:
-        return self.jobs if self.executor is None else None
-
-    def _reads_pipe(self) -> bool:
-        return any(map(detect.is_pipe, self.sources))
-
-    def _groups(self) -> Iterator[Iterator[Found]]:
-        """A folder is a group of its own. Files in a row are one, as if a glob had named them."""
-        for source in filter(detect.is_pipe, self.sources):
-            if source in self._pipes_read:
-                raise UsageError("a pipe can be read only once", path=source)
-            self._pipes_read.add(source)
-        readers, classes = detect.read_sources(self.sources, self.settings), Classes()
-        for _, group in groupby(zip(self.sources, readers, strict=True), _own_group):
-            found: Iterator[Found] = chain.from_iterable([reader for _, reader in group])
-            if len(self.sources) > 1:
-                found = classes.numbered(found)
-            yield map(self.settings.check_input, found) if self.settings.output else found
-
-    def _listing(self) -> Iterator[Found]:
-        return chain.from_iterable(self._groups())
-
-    def _sources(self) -> Iterator[tuple[dict[str, int], Iterator[Found]]]:
-        self.notes, self.problems, self.left_out = Notes(), [], 0
-        storage.forget()
-        self._passes += 1
-        self._check_split_names()
-        axes = self.time_axes
-        for found in self._groups():  # Each may have features of its own kind.
-            if self._job.time_axis is None:
-                told, found = time_axes_of(found, axes, self.needs_time_axis)
-                axes = axes | told
-            yield axes, found
-
     def _check_split_names(self) -> None:
         """Before any sample is given, where the source allows. The end of a pass checks again."""
-        selection, splits = self._job.selection, set[str | None]()
-        for split in self.listed_splits() if selection.names_splits else ():
+        splits = set[str | None]()
+        for split in self._listed_splits() if self.selection.names_splits else ():
             if split not in splits:
                 splits.add(split)
-                if not selection.unknown_split(splits):
+                if not self.selection.unknown_split(splits):
                     return
-        if splits and (mistake := selection.unknown_split(splits)):
+        if splits and (mistake := self.selection.unknown_split(splits)):
             raise mistake
 
-    def _parts(self, job: Job) -> Iterator[Part]:
-        for axes, found in self._sources():
-            yield from cut(found, axes, job, self._cores)
-
-    def _here(self, job: Job) -> Iterator[Outcome[Sample]]:
-        for axes, found in self._sources():
-            outcome = Outcome[Sample]()
-            outcome.outputs = job.apply(same, job.items(found), axes, outcome)
-            yield outcome
-
-    def _on_cores(
-        self, job: Job, function: Callable[[Sample], R], parts: Iterable[Part]
-    ) -> Generator[Outcome[R], None, None]:
-        run = partial(job.run, function)
-        first = list(islice(parts := iter(parts), 1))
-        # Sending a pipe's bytes to a worker costs more than measuring them here.
-        is_piped = bool(first) and first[0].is_piped
-        if is_piped and self.executor is not None:
-            remedy = "give the shards by path or URL"
-            raise UsageError("a cluster's workers cannot read a piped tar", remedy=remedy)
-        jobs = 1 if is_piped and not job.content else self.jobs
-        seconds, parts = attrgetter("seconds"), chain(first, parts)
-        for outcome in workers.ordered_map(run, parts, jobs, seconds, self.executor, Part.files):
-            if self.progress is not None:
-                self.progress(outcome.met)
-            yield outcome
+    def _table(self) -> tuple[RowFile, dict[str, int]]:
+        if self._memory.table is None:
+            rows, places = RowFile(), dict[str, int]()
+            for place, sample in enumerate(self.run()):
+                places[sample.key] = _AMBIGUOUS if sample.key in places else place
+                rows.append(to_json(sample))
+            self._memory.table = rows, places
+        return self._memory.table
 
     def _not_one(self, key: str, is_missing: bool) -> ShardtoolError:
         error = MissingKeyError("no such key") if is_missing else DataError("the key is used twice")
         return error.at(path=", ".join(self.sources), key=key)
 
 
-def opened(source: Source | Iterable[Source] | Dataset, options: dict[str, Any]) -> Dataset:
+def opened(source: Sources | Dataset, options: dict[str, Any]) -> Dataset:
     """For functions that take either a dataset, or the arguments to open one."""
     if not isinstance(source, Dataset):
         return Dataset(source, **options)
@@ -354,24 +365,24 @@ def opened(source: Source | Iterable[Source] | Dataset, options: dict[str, Any])
     return source
 
 
-def _recorded(given: dict[str, Any], selection: Selection) -> dict[str, Any]:
+def _paths_or_objects(sources: tuple[Any, ...]) -> tuple[list[str], Iterable[Any] | None]:
+    given = _several(sources[0]) if len(sources) == 1 else chain(*map(_several, sources))
+    first = list(islice(rest := iter(given), 1))
+    if not first:
+        raise UsageError("no source was given")
+    if isinstance(first[0], str | os.PathLike):
+        return list(map(os.fspath, chain(first, rest))), None
+    return [_OBJECTS], given if isinstance(given, Sequence) else chain(first, rest)
+
+
+def _recorded(given: dict[str, Any]) -> dict[str, Any]:
     defaults = Dataset.__init__.__kwdefaults__ or {}
-    given |= selection.described() | {
-        "root": given["root"] and storage.absolute(str(given["root"]))
-    }
     names = (name for name in defaults if name not in ("jobs", "executor"))
     return {name: given[name] for name in names if given[name] not in (defaults[name], None)}
 
 
-def _ending(work: Generator[Any, None, None], results: Iterator[R]) -> Iterator[R]:
-    """An error's traceback would keep the work alive, and its workers writing."""
-    with closing(work):
-        yield from results
-
-
-def _own_group(named: tuple[str, object]) -> str | None:
-    source = named[0]
-    return source if storage.is_folder(storage.absolute(source)) else None
+def _with_split(function: Callable[[Sample], R], sample: Sample) -> tuple[str | None, R]:
+    return sample.split, function(sample)
 
 
 def _several(names: Any) -> Any:

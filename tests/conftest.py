@@ -22,6 +22,11 @@ def pytest_sessionstart():
     signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+def pytest_make_parametrize_id(val, argname):
+    """Encoders put the time in their bytes, and parallel runs need the same ids."""
+    return argname if isinstance(val, bytes) else None
+
+
 def pytest_sessionfinish(session):
     """CI installs all that it can, so there any other skip means that something went untested."""
     reporter = session.config.pluginmanager.get_plugin("terminalreporter")

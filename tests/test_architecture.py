@@ -8,15 +8,13 @@ import pytest
 from tests.conftest import ROOT
 
 ORDER = """
-    version errors limits notes text frames gz folding timed_labels storage workers shell unzip
-    tar audio decode dsp
-    roles field sample ahead probe
-    manifest shards sources parts ledger dataset
-    analysis manifest.formats packing loose verify training survey asr
+    version base folding storage audio decode dsp
+    core sets sources engine stages dataset
+    sinks analysis verify training survey asr
 """.split()  # noqa: SIM905
 """The modules and packages of the library. Each may import only those before it."""
 
-OWN_PROCESSES = {"workers.process"}
+OWN_PROCESSES = {"engine.process"}
 """Modules that start processes, and so may end those."""
 
 

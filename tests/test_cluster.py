@@ -13,8 +13,8 @@ from types import SimpleNamespace
 import pytest
 
 import shardtool
+from shardtool.engine.cluster import executor_map
 from shardtool.storage import Scratch
-from shardtool.workers.cluster import executor_map
 from tests.helpers import COMMAND, audio, clips, members, run, snapshot, spawn, tar, write_files
 from tests.servers import dask, wait_for
 
@@ -130,7 +130,7 @@ def test_a_worker_without_shardtool_says_so_and_lives(pairs, tmp_path):
 
 def test_no_scheduler_is_one_line(pairs, monkeypatch):
     pytest.importorskip("distributed")
-    monkeypatch.setattr("shardtool.workers.cluster._CONNECT_SECONDS", 0.2)
+    monkeypatch.setattr("shardtool.engine.cluster._CONNECT_SECONDS", 0.2)
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{deaf.getsockname()[1]}"

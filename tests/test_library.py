@@ -9,7 +9,7 @@ import pytest
 import soundfile
 
 import shardtool
-from shardtool import workers
+from shardtool.engine import workers
 from tests.helpers import clips, members, tar, write_files
 
 
@@ -36,7 +36,7 @@ def test_iterate_count_look_up_and_decode(request, pairs, kind):
 
 
 def test_a_dataset_that_has_been_used_can_be_pickled(packed, monkeypatch):
-    monkeypatch.setattr("shardtool.manifest.store.RowStore.memory_bytes", 2000)
+    monkeypatch.setattr("shardtool.core.rows.RowFile.memory_bytes", 2000)
     dataset = shardtool.open(packed, where="duration<3")
     expected = dataset["utt07"].read()
     copy = pickle.loads(pickle.dumps(dataset))
@@ -70,7 +70,7 @@ def square_or_fail(number):
 
 
 def test_workers_keep_the_order_of_results_and_errors():
-    results = workers.ordered_map(square_or_fail, range(30), 2, lambda _: 1)
+    results = workers.Workers(2).map(square_or_fail, range(30), lambda _: 1)
     squares, processes = zip(*(next(results) for _ in range(7)), strict=True)
     assert squares == tuple(n * n for n in range(7)) and os.getpid() not in processes
     with pytest.raises(shardtool.DataError, match="key k: seven"):
@@ -78,5 +78,5 @@ def test_workers_keep_the_order_of_results_and_errors():
 
 
 def test_small_jobs_start_no_workers():
-    results = workers.ordered_map(square_or_fail, range(5), 2, lambda _: 0.001)
+    results = workers.Workers(2).map(square_or_fail, range(5), lambda _: 0.001)
     assert {process for _, process in results} == {os.getpid()}

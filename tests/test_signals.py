@@ -16,7 +16,7 @@ from tests.helpers import COMMAND, audio, members, tar, write_files
 PAUSING = """
 import os, sys, time
 from pathlib import Path
-import shardtool.parts, shardtool.packing.sets, shardtool.storage.local as local
+import shardtool.sets.commit, shardtool.sinks.tars, shardtool.storage.local as local
 from shardtool_cli.main import run
 
 def pause(file, sync=local.sync):
@@ -27,7 +27,7 @@ def pause(file, sync=local.sync):
     sync(file)
 
 local.sync = shardtool.storage.sync = pause
-shardtool.workers.POOL_SECONDS = 0
+shardtool.engine.workers.POOL_SECONDS = 0
 run()
 """
 """The command, which waits with each large output half written until there is a file `go`."""

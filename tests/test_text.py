@@ -5,7 +5,7 @@ import io
 import pytest
 
 from shardtool import Decoder, UsageError
-from shardtool.text import read_lines
+from shardtool.base.text import read_lines
 
 
 @pytest.mark.parametrize(

@@ -14,8 +14,8 @@ import soundfile
 
 import shardtool
 from shardtool.audio import sndfile
-from shardtool.loose.files import Output
-from shardtool.workers.pool import pool_map
+from shardtool.engine.pool import pool_map
+from shardtool.sinks.loose.files import Output
 from tests.helpers import audio, clips, run, write_files
 
 
@@ -46,7 +46,7 @@ def test_any_error_keeps_its_cause(how, kind):
 
 
 def test_what_a_worker_prints_reaches_a_pipe():
-    code = "from shardtool.workers.pool import pool_map; list(pool_map(print, iter('abc'), 2))"
+    code = "from shardtool.engine.pool import pool_map; list(pool_map(print, iter('abc'), 2))"
     environment = os.environ | {"PYTHONUNBUFFERED": ""}
     said = subprocess.check_output([sys.executable, "-c", code], env=environment, text=True)
     assert sorted(said.split()) == ["a", "b", "c"]
@@ -99,7 +99,7 @@ def refuse_or_linger(sample):
 
 
 def test_no_worker_goes_on_after_a_bad_sample(monkeypatch):
-    monkeypatch.setattr("shardtool.parts._PER_SAMPLE", 1)
+    monkeypatch.setattr("shardtool.engine.run._PER_SAMPLE", 1)
     with pytest.raises(shardtool.DataError) as held:
         list(shardtool.open(write_files("in", clips(2)), jobs=2).map(refuse_or_linger))
     time.sleep(0.4)
@@ -121,7 +121,7 @@ def test_a_terminated_worker_leaves_no_half_sample():
 
 
 AFTER_TORCH = """
-import os, signal, torch, shardtool, shardtool.parts
+import os, signal, torch, shardtool, shardtool.engine.run
 
 def total(sample):
     signal.alarm(20)  # Ends a worker that hangs.
@@ -132,7 +132,7 @@ def total(sample):
     torch.set_num_threads(threads)
     return value, threads, torch.is_grad_enabled(), os.getpid() != caller
 
-caller, shardtool.parts._PER_SAMPLE = os.getpid(), 1
+caller, shardtool.engine.run._PER_SAMPLE = os.getpid(), 1
 torch.set_num_threads(2)
 torch.ones(1 << 20).exp()
 with torch.no_grad():
@@ -152,13 +152,13 @@ def test_map_may_use_torch_after_its_caller_has():
 
 
 AFTER_NUMPY = """
-import os, threading, numpy as np, shardtool, shardtool.parts
+import os, threading, numpy as np, shardtool, shardtool.engine.run
 
 def native_threads(sample=None):
     np.ones((600, 600)) @ np.ones((600, 600))
     return len(os.listdir("/proc/self/task")) - threading.active_count()
 
-shardtool.parts._PER_SAMPLE = 1
+shardtool.engine.run._PER_SAMPLE = 1
 before = native_threads()
 assert list(shardtool.open("in", jobs=2).map(native_threads)) == [0] * 4
 assert native_threads() == before
@@ -213,4 +213,4 @@ def test_the_default_jobs_obey_a_cpu_quota(pairs, monkeypatch, groups, files, co
 
     monkeypatch.setattr("builtins.open", redirected)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
-    assert (shardtool.open(pairs).jobs, shardtool.open(pairs, jobs=9).jobs) == (cores, 9)
+    assert (shardtool.open(pairs).workers.jobs, shardtool.open(pairs, jobs=9).jobs) == (cores, 9)

@@ -2,13 +2,12 @@
 
 from functools import partial
 
+from ..base.errors import DataError
+from ..base.report import Note
+from ..core.features import Features, Kind, mixed_kinds
+from ..core.sample import Sample
 from ..dataset import Dataset
 from ..dsp.cmvn import Cmvn
-from ..errors import DataError
-from ..notes import Note
-from ..sample import Sample
-from .features import Features, Kind, mixed_kinds
-from .splits import map_as_one
 
 
 def gather(dataset: Dataset, features: Features) -> tuple[Cmvn, int, Kind | None]:
@@ -16,14 +15,16 @@ def gather(dataset: Dataset, features: Features) -> tuple[Cmvn, int, Kind | None
 
     Samples are summed one by one and added in order, so the result does not depend on the cores.
     """
-    total, count = Cmvn(), 0
+    total, count, report = Cmvn(), 0, dataset.new_report()
     first: tuple[str, Kind] | None = None
-    for key, kind, sums in map_as_one(dataset, partial(_sums, features), content=True):
+    for key, kind, sums in dataset.map_as_one(
+        partial(_sums, features), content=True, report=report
+    ):
         first = first or (key, kind)
         if kind != first[1]:
             raise mixed_kinds(first, (key, kind), _remedy(first[1], kind))
         if not sums.frames:
-            dataset.notes.add(Note("sample(s) too short for one frame", key))
+            report.notes.add(Note("sample(s) too short for one frame", key))
         total.merge(sums)
         count += 1
     return total, count, first[1] if first else None

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from ..errors import UsageError, import_extra
+from ..base.errors import UsageError, import_extra
 from ..storage import publish
 
 if TYPE_CHECKING:

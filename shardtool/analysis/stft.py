@@ -8,6 +8,9 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from ..base.errors import UsageError
+from ..core.sample import Sample
+from ..core.waves import blocks, is_one_block
 from ..dsp.diagnose import Fault, diagnose, find_cap
 from ..dsp.framing import Floats
 from ..dsp.graphs import FORWARD, INVERSE, Graphs
@@ -16,9 +19,6 @@ from ..dsp.roundtrip import TOLERANCE, RoundTrip, round_trip
 from ..dsp.settings import StftSettings
 from ..dsp.signals import signal
 from ..dsp.transform import transform
-from ..errors import UsageError
-from ..sample import Sample
-from .waves import blocks, is_one_block
 
 WORST_KEPT = 5
 

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from ..base.text import printable
 from ..dsp.framing import Doubles
-from ..text import printable
 from .figures import check, drawing
 from .stft import Checked
 

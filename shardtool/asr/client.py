@@ -8,8 +8,8 @@ from threading import Event
 import numpy as np
 
 from ..audio.convert import MAX_RATE
+from ..base.errors import ShardtoolError, UsageError, import_extra
 from ..dsp.framing import Floats
-from ..errors import ShardtoolError, UsageError, import_extra
 from . import protocol
 from .protocol import RecognitionError
 from .recogniser import Heard

@@ -3,9 +3,9 @@
 import unicodedata
 from collections import Counter
 
-from ..errors import ShardtoolError
-from ..manifest.language import language_in
-from ..sample import Sample
+from ..base.errors import ShardtoolError
+from ..core.meta import language_in
+from ..core.sample import Sample
 
 POOR_CER = 0.3
 POOR_CONFIDENCE = 0.87

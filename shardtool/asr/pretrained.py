@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from ..base.errors import ShardtoolError, import_extra
+from ..base.tasks import keep_heap
 from ..dsp.framing import Floats
-from ..errors import ShardtoolError, import_extra
-from ..workers import keep_heap
 from .protocol import RecognitionError
 
 DEFAULT_MODEL = "facebook/wav2vec2-base-960h"

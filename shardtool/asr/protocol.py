@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from ..errors import ShardtoolError
+from ..base.errors import ShardtoolError
 
 PORT = 10086
 SAMPLE_RATE = 16000

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ..errors import import_extra
+from ..base.errors import import_extra
 from ..folding import fold, words
 
 _levenshtein = import_extra("rapidfuzz.distance.Levenshtein", "asr", "scoring transcripts")

@@ -8,9 +8,9 @@ from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 from typing import NamedTuple
 
-from ..errors import ShardtoolError, import_extra
-from ..limits import MIB
-from ..workers import job_count
+from ..base.errors import ShardtoolError, import_extra
+from ..base.limits import MIB
+from ..engine.workers import job_count
 from . import protocol
 from .acoustic import Acoustic
 from .protocol import End, RecognitionError, Start

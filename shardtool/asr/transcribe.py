@@ -8,14 +8,14 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from ..analysis.waves import mono_blocks
 from ..audio.convert import finite
+from ..base.errors import DataError, ShardtoolError, UsageError
+from ..base.report import Note, Report
+from ..base.tasks import advance, thread_map
+from ..core.sample import Sample, to_row
+from ..core.waves import mono_blocks
 from ..dataset import Dataset
 from ..dsp.framing import Floats
-from ..errors import DataError, ShardtoolError, UsageError
-from ..notes import Note
-from ..sample import Sample, to_row
-from ..workers import thread_map
 from .fit import Fit
 from .protocol import MAX_NBEST, RecognitionError
 from .recogniser import Recogniser
@@ -65,23 +65,23 @@ def transcribe(
     fill: bool = False,
     allow_misfit: bool = False,
 ) -> Iterator[Transcription]:
-    """A result for each sample, in order, with `dataset.jobs` of them under way at once.
+    """A result for each sample, in order, with the dataset's `jobs` of them under way at once.
 
     `fill` makes the hypothesis the text of a sample that has none. Unless `allow_misfit`, a model
     that fails on most of the samples is an error.
     """
     if not 1 <= nbest <= MAX_NBEST:
         raise UsageError(f"--nbest must be from 1 to {MAX_NBEST}, not {nbest}")
-    samples = (_without_results(sample, dataset) for sample in dataset.samples())
+    report = dataset.new_report()
+    samples = (_without_results(sample, report) for sample in dataset.run([], report))
     clips = (_clip(sample, recogniser.sample_rate) for sample in samples)
     given, failures, stop, fit = 0, 0, Event(), Fit()
-    results = thread_map(partial(_hear, recogniser, nbest, fill, stop), clips, dataset.jobs)
+    results = thread_map(partial(_hear, recogniser, nbest, fill, stop), clips, dataset.workers.jobs)
     try:
         for result in results:
-            if dataset.progress is not None:
-                dataset.progress(1)
+            advance(1)
             if isinstance(result, DataError):
-                dataset.reject(result)
+                report.reject(result)
                 continue
             if not allow_misfit:
                 _judge(result, fit)
@@ -94,16 +94,16 @@ def transcribe(
     finally:
         stop.set()
     if not given:
-        dataset.refuse_all_bad()
+        report.refuse_all_bad()
     fit.finish()
 
 
-def _without_results(sample: Sample, dataset: Dataset) -> Sample:
+def _without_results(sample: Sample, report: Report) -> Sample:
     """An earlier `cer` or `error` would pass for this run's wherever this run gives none."""
     if (meta := sample.meta) and (stale := [name for name in _ADDED if name in meta]):
         sample.set_meta({name: meta[name] for name in meta if name not in stale} or None)
         what = f"sample(s) had {', '.join(stale)} replaced by this run's results"
-        dataset.notes.add(Note(what, sample.key, matters=True))
+        report.notes.add(Note(what, sample.key, matters=True))
     return sample
 
 
@@ -127,7 +127,7 @@ def _clip(sample: Sample, rate: int) -> tuple[Sample, Floats] | DataError:
     except ShardtoolError as error:
         raise sample.locate(error, name) from None
     finally:
-        sample.forget_reads()
+        sample.release()
 
 
 def _hear(

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, BinaryIO, Literal, NamedTuple
 
 import msgspec
 
-from ..errors import DataError, UsageError
+from ..base.errors import DataError, UsageError
 from .depth import Depth, depth_of, lossless_format
 from .info import not_finite
 from .view import Source

@@ -5,7 +5,7 @@ from typing import NamedTuple, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from ..errors import DataError, MissingExtraError
+from ..base.errors import DataError, MissingExtraError
 from . import containers, flac, mp3, wav
 from .identify import Stream, identify
 from .info import AudioInfo

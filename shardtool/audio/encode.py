@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import BinaryIO
 
-from ..errors import DataError
+from ..base.errors import DataError
 from . import ogg, wav
 from .depth import Depth
 from .pcm import to_bytes, to_integers

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from ..errors import DataError, import_extra
+from ..base.errors import DataError, import_extra
 from .info import damaged, no_samples
 from .pcm import to_float
 from .reader import Precision, Reader, Samples

@@ -1,6 +1,6 @@
 """Tell the format by content, and read its header where it is one that we parse ourselves."""
 
-from ..errors import DataError
+from ..base.errors import DataError
 from . import flac, mp3, ogg, wav
 from .containers import ASF_MAGIC, MATROSKA_MAGIC
 from .tags import after_tags

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from ..errors import DataError
+from ..base.errors import DataError
 
 
 class AudioInfo(msgspec.Struct, gc=False):

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from ..errors import DataError
+from ..base.errors import DataError
 from .reader import Samples
 
 _CANCELLED = 0.05

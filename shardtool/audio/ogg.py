@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Iterator
 from typing import BinaryIO, NamedTuple
 
-from ..errors import DataError
+from ..base.errors import DataError
 from .info import cut_off, damaged
 from .view import View
 

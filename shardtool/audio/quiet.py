@@ -1,52 +1,54 @@
-"""Keep what C decoders print off the terminal.
+"""Keep what two of libsndfile's decoders print about damaged files out of our own output.
 
-libsndfile gives no way to silence mpg123. Redirecting descriptor 2 would also swallow what other
-threads print meanwhile, so the C library's own `stdout` and `stderr` pointers are swapped
-instead. Python's streams do not go through those.
+It gives no way to silence them. Redirecting a descriptor would also swallow what Python prints
+meanwhile, so the C library's pointer to the one stream is swapped, and only for those formats.
 """
 
 import ctypes
 import os
 import sys
 import threading
+from contextlib import AbstractContextManager, nullcontext
+
+_SILENT = (b"fLaC", b"OggS", b"FORM", b"NIST", b".snd", b"riff")
 
 
-class _Quiet:
-    """A context manager that any number of threads may be inside."""
+def quiet_for(start: bytes) -> AbstractContextManager[None]:
+    """For decoding a file that begins so. mpg123 prints to stderr, and the SDS reader to stdout."""
+    if start.startswith(_SILENT):
+        return nullcontext()
+    return _swapped("stdout" if start.startswith(b"\xf0\x7e") else "stderr")
 
-    def __init__(self) -> None:
+
+class _Swap:
+    """Any number of threads may be inside."""
+
+    def __init__(self, name: str) -> None:
         libc = ctypes.CDLL(None)
-        if sys.platform == "darwin":
-            names = ["__stdoutp", "__stderrp"]
-        else:  # Only glibc's are writable.
-            names = ["stdout", "stderr"] if hasattr(libc, "gnu_get_libc_version") else []
         libc.fopen.restype = ctypes.c_void_p
         self._null = libc.fopen(os.fsencode(os.devnull), b"w")
-        self._streams = [ctypes.c_void_p.in_dll(libc, name) for name in names if self._null]
-        self._saved = [stream.value for stream in self._streams]
+        self._stream = ctypes.c_void_p()
+        if self._null and sys.platform == "darwin":
+            self._stream = ctypes.c_void_p.in_dll(libc, f"__{name}p")
+        elif self._null and hasattr(libc, "gnu_get_libc_version"):  # Only glibc's is writable.
+            self._stream = ctypes.c_void_p.in_dll(libc, name)
+        self._saved = self._stream.value
         self._reset()
         os.register_at_fork(after_in_child=self._reset)
 
     def __enter__(self) -> None:
         with self._lock:
             self._inside += 1
-            for stream in self._streams:
-                stream.value = self._null
+            self._stream.value = self._null
 
     def __exit__(self, *_: object) -> None:
         with self._lock:
             self._inside -= 1
             if not self._inside:
-                self._restore()
-
-    def _restore(self) -> None:
-        for stream, saved in zip(self._streams, self._saved, strict=True):
-            stream.value = saved
+                self._stream.value = self._saved
 
     def _reset(self) -> None:
-        self._lock = threading.Lock()
-        self._inside = 0
-        self._restore()
+        self._lock, self._inside, self._stream.value = threading.Lock(), 0, self._saved
 
 
-quiet = _Quiet()
+_swapped = {name: _Swap(name) for name in ("stdout", "stderr")}.__getitem__

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from ..errors import DataError, UsageError
+from ..base.errors import DataError, UsageError
 from .info import AudioInfo, check_channel, no_samples
 
 Samples = NDArray[np.floating[Any]]

@@ -12,10 +12,10 @@ from typing import Any, BinaryIO
 import soundfile
 from numpy.typing import NDArray
 
-from ..errors import DataError, ShardtoolError
+from ..base.errors import DataError, ShardtoolError
 from .info import damaged
 from .mp3 import Mp3
-from .quiet import quiet
+from .quiet import quiet_for
 from .reader import Precision, Reader, Samples
 from .view import View, ViewFile
 
@@ -63,7 +63,7 @@ os.register_at_fork(after_in_child=_renew_lock)
 class SndfileReader(Reader):
     def __init__(self, view: View, *, whole: bool = False) -> None:
         """`whole` says that all of it will be read, which saves opening it a second time."""
-        self._view = view
+        self._view, self._quiet = view, quiet_for(view.read(0, 4))
         self._held = ExitStack()
         self._open(copy=whole and view.size in _COPY_BYTES)
         sound = self._sound
@@ -78,7 +78,7 @@ class SndfileReader(Reader):
             self.trusted = container in _EXACT_CONTAINERS
 
     def close(self) -> None:
-        with quiet:
+        with self._quiet:
             self._held.close()
 
     def _open(self, *, copy: bool = False) -> None:
@@ -96,7 +96,7 @@ class SndfileReader(Reader):
     @contextmanager
     def _calling(self, failure: type[DataError] = DataError) -> Iterator[None]:
         try:
-            with quiet:
+            with self._quiet:
                 yield
         except soundfile.LibsndfileError as error:
             cause = error.error_string.removeprefix("Error : ").rstrip(".")
@@ -177,7 +177,7 @@ def write(
             file.write(scratch.read())
         return
     try:
-        with quiet, SoundFile(os.dup(file.fileno()), "w", rate, channels, **settings) as sound:
+        with SoundFile(os.dup(file.fileno()), "w", rate, channels, **settings) as sound:
             for block in blocks:
                 sound.write(block)
     except soundfile.LibsndfileError as error:

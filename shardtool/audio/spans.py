@@ -13,8 +13,8 @@ from typing import BinaryIO
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from .. import limits
-from ..errors import ShardtoolError
+from ..base import limits
+from ..base.errors import ShardtoolError
 from .depth import depth_of
 from .reader import Precision, Reader, Samples
 from .view import View

@@ -4,7 +4,7 @@ import struct
 
 import msgspec
 
-from ..errors import DataError
+from ..base.errors import DataError
 from .info import AudioInfo, cut_off, damaged, no_samples
 from .tags import after_tags
 from .view import View

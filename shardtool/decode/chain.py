@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import partial as bind
 from typing import Any, NamedTuple
 
-from .. import gz
-from ..errors import DataError, MissingExtraError, ShardtoolError, UsageError
-from ..text import check_encoding, decode_text
+from ..base import gz
+from ..base.errors import DataError, MissingExtraError, ShardtoolError, UsageError
+from ..base.text import check_encoding, decode_text
 from . import images
 from .registry import Function, Registry, endings, parse_extensions
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import msgspec
 
-from .. import limits
-from ..errors import DataError, import_extra
-from ..text import decode_text, parse_json
+from ..base import limits
+from ..base.errors import DataError, import_extra
+from ..base.text import decode_text, parse_json
 
 
 def load_text(data: bytes, encoding: str | None) -> str:

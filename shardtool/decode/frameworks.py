@@ -3,7 +3,7 @@
 import importlib
 from types import ModuleType
 
-from ..errors import MissingExtraError
+from ..base.errors import MissingExtraError
 
 _FRAMEWORK_PACKAGES = {"torch": "torch", "paddle": "paddlepaddle"}
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from ..errors import DataError, UsageError, import_extra
+from ..base.errors import DataError, UsageError, import_extra
 from .frameworks import import_framework
 
 EXTENSIONS = "jpg jpeg png ppm pgm pbm pnm"

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from math import prod
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ..errors import DataError
+from ..base.errors import DataError
 from .zips import unzip
 
 if TYPE_CHECKING:

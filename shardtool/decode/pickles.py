@@ -18,8 +18,8 @@ from math import prod
 from operator import length_hint
 from typing import Any
 
-from .. import limits
-from ..errors import DataError, UntrustedError
+from ..base import limits
+from ..base.errors import DataError, UntrustedError
 from .formats import require_end
 from .npy import array_from, check_shape
 from .walk import walk

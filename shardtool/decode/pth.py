@@ -6,7 +6,7 @@ from math import prod
 from types import ModuleType
 from typing import Any
 
-from ..errors import DataError
+from ..base.errors import DataError
 from .frameworks import import_framework
 from .npy import check_shape
 from .pickles import PlainUnpickler, needs_trust

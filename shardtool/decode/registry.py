@@ -6,7 +6,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from ..audio.names import AUDIO_EXTENSIONS
-from ..errors import ShardtoolError, UsageError
+from ..base.errors import ShardtoolError, UsageError
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint

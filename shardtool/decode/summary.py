@@ -5,8 +5,8 @@ import sys
 from itertools import islice
 from typing import Any
 
-from .. import limits
-from ..errors import DataError, encodable
+from ..base import limits
+from ..base.errors import DataError, encodable
 from .walk import SEQUENCES, walk
 
 _ROOM = 100_000

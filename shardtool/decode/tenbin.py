@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..errors import DataError
+from ..base.errors import DataError
 from .npy import array_from
 
 _CHUNK = struct.Struct("=8sq")  # Magic, length of the payload.

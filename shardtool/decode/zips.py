@@ -2,8 +2,8 @@
 
 import io
 
-from .. import limits
-from ..errors import DataError
+from ..base import limits
+from ..base.errors import DataError
 
 
 def unzip(data: bytes) -> dict[str, bytes]:

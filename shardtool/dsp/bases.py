@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..errors import UsageError
+from ..base.errors import UsageError
 from .framing import Floats
 from .settings import MAX_BASIS_N_FFT, StftSettings
 from .windows import stft_window

@@ -8,8 +8,8 @@ import msgspec
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..errors import DataError, UsageError
-from ..text import parse_json
+from ..base.errors import DataError, UsageError
+from ..base.text import parse_json
 from .framing import BLOCK_SAMPLES, Doubles, Floats, not_finite
 
 _CONSTANT = 1e-12

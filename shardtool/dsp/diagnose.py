@@ -3,7 +3,7 @@
 import msgspec
 import numpy as np
 
-from ..errors import DataError
+from ..base.errors import DataError
 from .framing import Floats
 from .graphs import FORWARD, INVERSE, Graphs
 from .regions import split

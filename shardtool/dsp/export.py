@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..errors import ShardtoolError, import_extra
+from ..base.errors import ShardtoolError, import_extra
 from . import envelope
 from .bases import bases
 from .graphs import FORWARD, INVERSE, Graphs

@@ -6,9 +6,9 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .. import workers
-from ..errors import DataError, UsageError, whole_number
-from ..frames import KALDI, Framing
+from ..base.errors import DataError, UsageError, whole_number
+from ..base.frames import KALDI, Framing
+from ..base.tasks import keep_heap
 from .framing import BLOCK_SAMPLES, Doubles, Floats, as_wave, by_rows, frames, not_finite, segments
 from .transform import scaled_rfft
 from .windows import povey
@@ -30,7 +30,7 @@ def fbank(wave: ArrayLike, rate: int, *, bins: int = 80, framing: Framing = KALD
 
     There are `framing.count(len(wave), rate)` frames: none for a clip shorter than a window.
     """
-    workers.keep_heap()  # Or page faults take longer than the arithmetic.
+    keep_heap()  # Or page faults take longer than the arithmetic.
     parts = list(fbank_blocks([wave], rate, bins=bins, framing=framing))
     return np.concatenate(parts) if parts else np.empty((0, bins), np.float32)
 

@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ..errors import DataError, UsageError, import_extra
+from ..base.errors import DataError, UsageError, import_extra
 from .framing import Floats, Spectra
 from .settings import StftSettings
 from .transform import join_parts

@@ -6,7 +6,7 @@ from dataclasses import replace
 import msgspec
 import numpy as np
 
-from ..errors import UsageError
+from ..base.errors import UsageError
 from . import envelope
 from .settings import StftSettings
 

@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..errors import UsageError
+from ..base.errors import UsageError
 from .framing import Floats, as_wave, not_finite, segments
 from .profile import Profile, Profiler
 from .regions import Region, split

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ..errors import UsageError, whole_number
+from ..base.errors import UsageError, whole_number
 
 WINDOWS = ("hann", "hamming", "blackman", "blackmanharris", "bartlett", "rectangular")
 

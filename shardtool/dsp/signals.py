@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..errors import UsageError
+from ..base.errors import UsageError
 from .framing import Floats
 from .settings import StftSettings
 

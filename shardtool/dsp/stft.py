@@ -5,7 +5,7 @@ import sys
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..errors import UsageError, whole_number
+from ..base.errors import UsageError, whole_number
 from .framing import Floats, Spectra, as_wave
 from .judge import require_invertible
 from .settings import StftSettings

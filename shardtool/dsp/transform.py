@@ -8,7 +8,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from ..errors import UsageError
+from ..base.errors import UsageError
 from . import envelope
 from .bases import bases
 from .framing import BLOCK_SAMPLES, Floats, OverlapAdder, Spectra, by_rows, frames, in_hops, mirror

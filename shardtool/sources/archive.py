@@ -9,14 +9,15 @@ from typing import TYPE_CHECKING
 
 from xxhash import xxh3_64
 
-from .. import limits, storage
-from ..errors import DataError
-from ..field import Field
-from ..notes import Note
-from ..shards.scan import file_members, split_name
-from ..tar import access, header, reader
-from ..tar.streams import compression_of
-from ..text import codec_of
+from .. import storage
+from ..base import limits
+from ..base.errors import DataError
+from ..base.report import Note
+from ..base.text import codec_of
+from ..core.field import Field
+from ..sets.scan import file_members, split_name
+from ..storage.tar import access, header, reader
+from ..storage.tar.streams import compression_of
 from . import layouts
 from .files import DISK, ZIP, Files
 
@@ -88,7 +89,7 @@ class Archive(Files):
         return "utf-8"
 
     def _zipped(self) -> Iterator[tuple[str, Field]]:
-        from ..unzip import open_zip
+        from ..storage.zips import open_zip
 
         infos = open_zip(self.path).infolist()
         unmarked = list(map(_unmarked_name, infos))
@@ -138,7 +139,7 @@ def _known_by_hash(field: Field) -> Field:
     """A row cannot hold the name that is in the tar, by which a changed tar is noticed."""
     field.member, digest = None, xxh3_64()
     with suppress(DataError):  # The tar is cut off, which reading the sample reports.
-        for chunk in copy(field).chunks():
+        for chunk in copy(field).pieces():
             digest.update(chunk)
         field.xxh3 = digest.hexdigest()
     return field

@@ -1,18 +1,19 @@
 """Which axis of a source's arrays is time."""
 
 from collections import deque
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from copy import deepcopy
 from itertools import chain, islice
 from typing import NamedTuple
 
-from ..ahead import ahead
-from ..errors import ShardtoolError
-from ..field import NOT_FEATURES
-from ..probe import probe, probe_wants
-from ..sample import Sample, dump, load
-from ..shards.shard import Shard
-from ..workers import drain
+from ..base.errors import ShardtoolError
+from ..base.tasks import drain
+from ..core.ahead import ahead, wanted_by
+from ..core.field import NOT_FEATURES
+from ..core.probe import probe, set_time_axes
+from ..core.sample import Sample
+from ..sets.shard import Shard
 from .settings import Found
 
 _AXIS_SAMPLES = 64
@@ -29,10 +30,10 @@ class _Seen(NamedTuple):
     rate: int | None
 
 
-def time_axes_of(
-    found: Iterator[Found], known: Container[str], is_needed: bool
+def with_time_axes(
+    found: Iterator[Found], known: dict[str, int], is_needed: bool
 ) -> tuple[dict[str, int], Iterator[Found]]:
-    """The time axes among a source's first samples, and the source from its start.
+    """The time axes that a source's first samples tell, and the source with those set.
 
     Where they do not tell one that `is_needed`, and it is not `known` already, this asks for it.
     """
@@ -46,13 +47,15 @@ def time_axes_of(
                     return
                 yield from (sample for sample in item.items() if isinstance(sample, Sample))
             elif isinstance(item, Sample):
-                yield load(dump(item)) if item.roles.arrays else item
+                yield deepcopy(item) if item.roles.arrays else item
             elif len(read) > 100 * _MOST_AXIS_SAMPLES:
                 return
 
     first = islice(first_samples(), _MOST_AXIS_SAMPLES)
-    fetched = ahead(first, lambda sample: probe_wants(sample) if sample.roles.arrays else [])
-    axes = {}
+    fetched = ahead(
+        first, lambda sample: wanted_by(sample, whole=False) if sample.roles.arrays else []
+    )
+    axes = dict(known)
     for name, seen in _arrays_of(fetched).items():
         if (axis := _by_variation(seen)) is None and name not in known:
             axis = _by_length(seen[0])
@@ -60,7 +63,16 @@ def time_axes_of(
                 raise _unknown(name, seen)
         if axis is not None:
             axes[name] = axis
-    return axes, chain(drain(read), found)
+
+    def with_axes(item: Found) -> Found:
+        if isinstance(item, Sample):
+            set_time_axes(item, axes)
+        elif isinstance(item, Shard):
+            item.time_axes = axes
+        return item
+
+    again = chain(drain(read), found)
+    return axes, map(with_axes, again) if axes else again
 
 
 def _arrays_of(samples: Iterable[Sample]) -> dict[str, list[_Seen]]:

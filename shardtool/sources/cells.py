@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
-from ..errors import DataError
-from ..sample import Sample
+from ..base.errors import DataError
+from ..core.sample import Sample
 
 _DIGITS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
 

@@ -1,7 +1,7 @@
 """A table's `channel` column, where it names one channel of a recording that has several."""
 
-from ..errors import ShardtoolError
-from ..sample import Sample
+from ..base.errors import ShardtoolError
+from ..core.sample import Sample
 from .rows import Row
 from .table import Table
 

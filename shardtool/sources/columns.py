@@ -7,11 +7,11 @@ from functools import lru_cache, partial
 from itertools import chain, dropwhile
 from typing import Any, NamedTuple
 
-from ..errors import DataError, ShardtoolError, UsageError
-from ..manifest.speaker import SPEAKER_KEYS
-from ..notes import Note
-from ..roles import TRANSCRIPTS
-from ..sample import Item, Sample, make_key
+from ..base.errors import DataError, ShardtoolError, UsageError
+from ..base.report import Note
+from ..core.meta import SPEAKER_KEYS
+from ..core.roles import TRANSCRIPTS
+from ..core.sample import Item, Sample, make_key
 from . import flat, rows
 from .cells import declare, describe, is_normalised, mostly, take_speaker
 from .channels import ChannelColumn

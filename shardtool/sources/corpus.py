@@ -12,12 +12,12 @@ from .. import storage
 from ..audio.depth import lossless_format
 from ..audio.info import AudioInfo, check_channel
 from ..audio.probe import probe
-from ..errors import DataError
-from ..field import Field
-from ..notes import Note
-from ..probe import plain
-from ..roles import extension
-from ..sample import Sample
+from ..base.errors import DataError
+from ..base.report import Note
+from ..core.field import Field
+from ..core.probe import plain
+from ..core.roles import extension
+from ..core.sample import Sample
 from .files import DISK, Files
 from .pairs import AUDIO, is_audio_name
 from .settings import Settings

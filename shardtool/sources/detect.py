@@ -4,21 +4,26 @@ import os
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import chain
+from itertools import chain, groupby
+from typing import Any
+
+import msgspec
 
 from .. import storage
-from ..errors import DataError, ShardtoolError, UsageError
-from ..manifest.keyed import unless_failed
-from ..sample import Sample
-from ..shards import index
-from ..shards.scan import scan_pipe
-from ..shards.shard import Shard
-from ..tar import header
-from ..tar.reader import Damage
-from ..tar.streams import Read, Stream, after, compression_of
-from ..text import parse_json, read_lines
+from ..base.errors import DataError, ShardtoolError, UsageError
+from ..base.text import parse_json, read_lines
+from ..core.sample import Sample
+from ..sets import index
+from ..sets.scan import scan_pipe
+from ..sets.shard import Shard
+from ..storage.tar import header
+from ..storage.tar.reader import Damage
+from ..storage.tar.streams import Read, Stream, after, compression_of
 from . import layouts, shards
+from .axes import with_time_axes
 from .files import ZIP
+from .keyed import unless_failed
+from .labels import Classes
 from .named import splits_among
 from .patterns import expand
 from .settings import Found, Lines, Settings
@@ -41,14 +46,45 @@ def _is_stream(path: str) -> bool:
     return (status := storage.look_up(path)) is not None and status.is_stream
 
 
-def read_sources(sources: list[str], settings: Settings) -> list[Iterator[Found]]:
-    """What each source holds. Among several, a name such as `train.tsv` tells a split."""
+def read(
+    sources: list[str], objects: Iterable[Any] | None, settings: Settings, finds_axes: bool
+) -> Iterator[Found]:
+    """What the sources hold, or else the objects, for one pass."""
+    settings = msgspec.structs.replace(settings, listings={})
+    axes, classes = settings.time_axes, Classes()
+    for found in _groups(sources, settings) if objects is None else [_objects(objects, settings)]:
+        if len(sources) > 1:
+            found = classes.numbered(found)
+        if settings.output:
+            found = map(settings.check_input, found)
+        if finds_axes:
+            axes, found = with_time_axes(found, axes, settings.needs_time_axis)
+        yield from found
+
+
+def _objects(objects: Iterable[Any], settings: Settings) -> Iterator[Found]:
+    from .objects import read
+
+    settings.check_options("iterable", "")
+    return read(objects, settings)
+
+
+def _groups(sources: list[str], settings: Settings) -> Iterator[Iterator[Found]]:
+    """A folder may have features of its own kind. Files in a row are as one glob.
+
+    Among several sources, a name such as `train.tsv` tells a split.
+    """
+
+    def own_group(named: tuple[str, list[str]]) -> str | None:
+        return named[0] if storage.is_folder(storage.absolute(named[0])) else None
+
     paths = [[] if source == STDIN else expand(source) for source in sources]
     splits = splits_among([*chain.from_iterable(paths)])
-    return [
-        _read_stdin(settings) if source == STDIN else _read_paths(some, splits, settings)
-        for source, some in zip(sources, paths, strict=True)
-    ]
+    for _, group in groupby(zip(sources, paths, strict=True), own_group):
+        yield chain.from_iterable(
+            _read_stdin(settings) if source == STDIN else _read_paths(some, splits, settings)
+            for source, some in list(group)
+        )
 
 
 def _read_stdin(settings: Settings) -> Iterator[Found]:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from .. import storage
-from ..field import Field
+from ..core.field import Field
 
 ZIP = (b"PK\3\4", b"PK\5\6")
 """How a zip begins."""

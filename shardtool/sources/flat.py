@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 
 import msgspec
 
-from ..errors import DataError
-from ..manifest.formulas import unguarded
-from ..sample import Item, Sample
-from ..text import parse_json
+from ..base.errors import DataError
+from ..base.formulas import unguarded
+from ..base.text import parse_json
+from ..core.sample import Item, Sample
 from . import manifest
 from .cells import channel_number, describe, seconds
 from .rows import Row, Rows

@@ -12,11 +12,11 @@ from itertools import chain, groupby
 from typing import TYPE_CHECKING
 
 from .. import storage
-from ..errors import DataError, ShardtoolError, UsageError
-from ..notes import Note
-from ..sample import Sample
-from ..shards import index
-from ..shards.shard import Shard
+from ..base.errors import DataError, ShardtoolError, UsageError
+from ..base.report import Note
+from ..core.sample import Sample
+from ..sets import index
+from ..sets.shard import Shard
 from . import layouts, shards, strays
 from .files import DISK, Files
 from .pairs import Listing, Pairs, ignored, is_audio_name

@@ -4,9 +4,9 @@ import os
 from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
-from ..errors import DataError
-from ..field import Field
-from ..sample import Sample
+from ..base.errors import DataError
+from ..core.field import Field
+from ..core.sample import Sample
 from .settings import Found
 from .splits import split_of
 

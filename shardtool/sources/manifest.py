@@ -1,5 +1,6 @@
 """Our own rows, perhaps edited: a row's key, text, split and meta win over what is stored."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import cache
@@ -8,14 +9,14 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import UNSET, UnsetType
 
-from .. import limits
-from ..errors import DataError
-from ..field import NOT_FEATURES, Field
-from ..probe import read_meta
-from ..roles import roles_of
-from ..sample import Item, Sample, make_key
-from ..shards import index
-from ..text import check_depth, too_deep
+from ..base import limits
+from ..base.errors import DataError
+from ..base.text import check_depth, too_deep
+from ..core.field import NOT_FEATURES, Field
+from ..core.probe import read_meta
+from ..core.roles import roles_of
+from ..core.sample import Item, Sample, make_key
+from ..sets import index
 from .settings import Settings
 
 
@@ -63,7 +64,9 @@ def read(
 
 def _split_of(shard: str) -> str | None:
     with suppress(DataError):
-        return entry.split if (entry := index.entry_of(shard)) else None
+        folder, name = os.path.split(shard)
+        if (listing := index.load(folder)) and (entry := listing.entry(name)):
+            return entry.split
     return None
 
 
@@ -120,7 +123,7 @@ def _check_segment(row: _Row) -> None:
 
 
 def _locator(field: Field, folder: str, settings: Settings) -> Field:
-    field.data = field.head = field.version = field.shape = field.declared = None
+    field.data = field.fetched = field.version = field.shape = field.declared = None
     if field.literal is not None:
         data = field.literal.encode()
         return Field(size=len(data), data=data, literal=field.literal)

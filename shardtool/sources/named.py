@@ -1,8 +1,8 @@
 """The splits that the names of sources tell."""
 
 from .. import storage
-from ..roles import roles_of
-from ..shards import index
+from ..core.roles import roles_of
+from ..sets import index
 from .splits import split_in, split_of
 
 

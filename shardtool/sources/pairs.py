@@ -10,14 +10,14 @@ from itertools import chain
 from typing import NamedTuple
 
 from .. import storage
-from ..ahead import ahead
 from ..audio.names import AUDIO_EXTENSIONS, VIDEO_EXTENSIONS
-from ..errors import DataError
-from ..field import Field
-from ..notes import Note
-from ..roles import TRANSCRIPTS, extension
-from ..sample import Item, Sample, make_key
-from ..text import is_utf8
+from ..base.errors import DataError
+from ..base.report import Note
+from ..base.text import is_utf8
+from ..core.ahead import ahead
+from ..core.field import Field
+from ..core.roles import TRANSCRIPTS, extension
+from ..core.sample import Item, Sample, make_key
 from .files import DISK, Files
 from .splits import split_of
 from .timed import TIMED, set_aside_if_timed

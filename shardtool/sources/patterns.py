@@ -5,10 +5,11 @@ import re
 import string
 from contextlib import suppress
 
-from .. import limits, storage
-from ..errors import DataError, ShardtoolError, UsageError
-from ..shards import index
-from ..text import is_utf8
+from .. import storage
+from ..base import limits
+from ..base.errors import DataError, ShardtoolError, UsageError
+from ..base.text import is_utf8
+from ..sets import index
 
 _RANGE = r"\{(-?\d+(?=\.\.-?\d)|[A-Za-z](?=\.\.[A-Za-z]))\.\.(-?\d+|[A-Za-z])(?:\.\.-?(\d+))?\}"
 _ON_WEB = "a web server lists no folders, so name a file, a brace pattern or an indexed set"

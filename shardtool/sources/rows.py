@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from .. import limits
-from ..errors import DataError, ShardtoolError, import_extra
-from ..text import parse_json
+from ..base import limits
+from ..base.errors import DataError, ShardtoolError, import_extra
+from ..base.text import parse_json
 from .pairs import is_audio_name
 from .settings import Lines
 from .table import Table

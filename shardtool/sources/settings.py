@@ -6,9 +6,10 @@ from typing import Literal
 import msgspec
 
 from .. import storage
-from ..errors import DataError, UsageError
-from ..sample import Item, Sample
-from ..shards.shard import Shard
+from ..base.errors import DataError, UsageError
+from ..core.sample import Item, Sample
+from ..sets.index import SetIndex
+from ..sets.shard import Shard
 
 Found = Item | Shard
 """What a source yields. A shard stays closed until a worker gets to it."""
@@ -46,6 +47,14 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     drop_metadata: bool = False
     allow_commands: bool = False
     use_index: bool = True
+    needs_time_axis: bool = True
+    """Whether to stop at arrays whose time axis nothing tells."""
+    time_axes: dict[str, int] = {}
+    """By field, for arrays whose own samples are too few to tell."""
+    few_keys: frozenset[str] | None = None
+    """If only these are wanted, which shards can look up."""
+    listings: dict[str, SetIndex | None] = {}
+    """By folder, the indexes that this pass has read."""
     avoid: str | None = None
     """The real path of a folder that is being written, and so is no input."""
     skip_bad: bool = False

@@ -3,18 +3,18 @@
 import os
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import groupby
 
 from .. import storage
-from ..errors import DataError
-from ..notes import Note
-from ..shards import index
-from ..shards.index import REBUILD
-from ..shards.shard import Shard
+from ..base.errors import DataError
+from ..base.report import Note
+from ..sets import index
+from ..sets.catalog import Catalog
+from ..sets.index import REBUILD
+from ..sets.shard import Shard
 from .settings import Found, Settings
 from .splits import splits_of_shards
-
-UNLISTED = "tar file(s) ignored as no part of the indexed set"
 
 
 def read_folder(folder: str, settings: Settings) -> Iterator[Found]:
@@ -39,7 +39,9 @@ def _read(folder: str, names: list[str], settings: Settings, whole: bool) -> Ite
         )
     elif settings.use_index:
         try:
-            listing = index.load(folder)
+            # One reading serves the pass, or a set that is replaced meanwhile would be mixed.
+            listing = settings.listings.get(folder) or index.load(folder)
+            settings.listings[folder] = listing
         except DataError as error:
             yield error
     if listing is None:
@@ -52,27 +54,29 @@ def _read(folder: str, names: list[str], settings: Settings, whole: bool) -> Ite
             f"run it again, or remove {index.side_path(folder, index.NEXT)}",
             matters=True,
         )
-    if not whole:
-        paths = (os.path.join(folder, name) for name in names)
-        yield from (Shard(path, index.entry_of(path)) for path in paths)
-        return
-    entries = {entry.name: entry for entry in listing.shardlist}
-    for name in sorted({*names, *entries}):
-        path = os.path.join(folder, name)
-        if name not in entries:
+    entries = {entry.name: entry for entry in listing.shardlist} if whole else {}
+    found = None
+    if settings.few_keys is not None:
+        with suppress(DataError):
+            found = Catalog(folder, listing).rows_with(settings.few_keys)
+    for name in sorted({*names, *entries}) if whole else names:
+        path, entry = os.path.join(folder, name), listing.entry(name)
+        if entry is None and whole:
             if index.name_prefix(name) is None:
                 yield _unlisted(path, settings)
                 continue
             yield DataError(
                 "an extra shard that the index does not list", path=path, remedy=REBUILD
             )
-        yield Shard(path, entries.get(name))
+        if found is None or entry is None or name in found:
+            yield Shard(path, entry, keys=settings.few_keys, rows=(found or {}).get(name))
 
 
 def _unlisted(path: str, settings: Settings) -> Note | DataError:
     """For a tar that is not named like a shard, and so may be anything."""
     if settings.kind == "shards":
-        return Note(UNLISTED, os.path.basename(path), matters=True)
+        what = "tar file(s) ignored as no part of the indexed set"
+        return Note(what, os.path.basename(path), matters=True, code="unlisted-tar")
     remedy = "move it out of the folder, or read the set alone with --from shards"
     return DataError("an extra tar that the index does not list", path=path, remedy=remedy)
 

@@ -3,10 +3,10 @@
 from collections.abc import Collection, Iterable, Iterator
 from itertools import islice
 
-from ..errors import DataError, ShardtoolError
-from ..sample import Sample
-from ..shards import index
-from ..shards.shard import Shard
+from ..base.errors import DataError, ShardtoolError
+from ..core.sample import Sample
+from ..sets import index
+from ..sets.shard import Shard
 from . import shards
 from .files import DISK
 from .pairs import Listing, Pairs, is_audio_name
@@ -33,7 +33,7 @@ def stray_in_set(folder: str, avoid: str | None) -> str | None:
 def is_zip_of_samples(path: str) -> bool:
     if not path.lower().endswith(".zip"):
         return False
-    from ..unzip import open_zip
+    from ..storage.zips import open_zip
 
     try:
         names = [name.rpartition("/")[2] for name in open_zip(path).namelist()]

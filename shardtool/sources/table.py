@@ -9,11 +9,11 @@ from itertools import islice
 from typing import Any, TypeVar
 
 from .. import storage
-from ..errors import DataError, ShardtoolError
-from ..field import Field
-from ..sample import Item, Sample, make_key
-from ..tar.streams import Read, Stream, after, compression_of
-from ..text import decode_start, is_utf8, parse_json, read_lines
+from ..base.errors import DataError, ShardtoolError
+from ..base.text import decode_start, is_utf8, parse_json, read_lines
+from ..core.field import Field
+from ..core.sample import Item, Sample, make_key
+from ..storage.tar.streams import Read, Stream, after, compression_of
 from .corpus import Corpus
 from .pairs import AUDIO, is_audio_name
 from .settings import Lines

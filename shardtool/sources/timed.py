@@ -3,11 +3,11 @@
 import re
 
 from .. import storage
-from ..errors import DataError
-from ..probe import plain, probe
-from ..sample import Sample
-from ..text import decode_start
-from ..timed_labels import is_timed
+from ..base.errors import DataError
+from ..base.text import decode_start
+from ..core.probe import plain, probe
+from ..core.sample import Sample
+from ..core.timed_labels import is_timed
 
 TIMED = "file(s) of timed labels kept as a side field, and not taken for a transcript"
 

@@ -6,8 +6,8 @@ from contextlib import suppress
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
-from ..errors import DataError, ShardtoolError, UsageError
-from ..sample import Sample
+from ..base.errors import DataError, ShardtoolError, UsageError
+from ..core.sample import Sample
 
 if TYPE_CHECKING:
     from .rows import Row

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 
 from .. import storage
-from ..errors import DataError
+from ..base.errors import DataError
 from .files import DISK, Files
 
 RUNS = ".shardtool-unpack"

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from .. import storage
-from ..errors import DataError
-from ..notes import Note
-from ..shards import index
+from ..base.errors import DataError
+from ..base.report import Note
+from ..sets import index
 from .files import Files
 from .pairs import Listing, Siblings, is_audio_name
 from .unfinished import RUNS, unfinished_in

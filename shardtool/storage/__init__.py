@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, suppress
 from typing import TYPE_CHECKING, BinaryIO, TypeVar
 
-from ..errors import DataError, ShardtoolError, UsageError
+from ..base.errors import DataError, ShardtoolError, UsageError
 from . import local
 from .local import is_staged, sync, widen
 from .paths import absolute, is_url, is_web, lies_in, real, resolve

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Protocol
 
-from ..errors import ShardtoolError
+from ..base.errors import ShardtoolError
 
 BEAT_SECONDS = 3.0
 _BEATS_MISSED = 5

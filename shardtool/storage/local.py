@@ -9,8 +9,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from typing import BinaryIO
 
-from .. import limits
-from ..errors import DataError, ShardtoolError
+from ..base import limits
+from ..base.errors import DataError, ShardtoolError
 from .status import START_BYTES, Status, Wanted, too_large, unreadable
 
 # Without O_NONBLOCK, opening a named pipe that a manifest points to would hang.

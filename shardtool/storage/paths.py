@@ -3,7 +3,7 @@
 import os
 import re
 
-from ..errors import DataError, UsageError
+from ..base.errors import DataError, UsageError
 
 _URL = r"([A-Za-z][A-Za-z0-9+_-]*)://([^/?]*)(.*)"
 # A token may stand alone before a web host, and the secrets of AWS have slashes in them.

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from typing import BinaryIO, Protocol
 
-from ..errors import ShardtoolError
+from ..base.errors import ShardtoolError
 from .status import Status
 
 Positioned = tuple[Callable[[int, int], bytes], int]

@@ -9,7 +9,7 @@ from typing import BinaryIO
 
 from xxhash import xxh3_128_hexdigest
 
-from ..errors import ShardtoolError
+from ..base.errors import ShardtoolError
 from . import local
 
 

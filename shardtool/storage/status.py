@@ -4,8 +4,8 @@ import errno
 
 import msgspec
 
-from .. import limits
-from ..errors import DataError, ShardtoolError
+from ..base import limits
+from ..base.errors import DataError, ShardtoolError
 
 START_BYTES = 4096
 """What is read of a file that is not read whole."""

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import zip_longest
 
+from ..core.sample import Sample, to_json
 from ..dataset import Dataset
-from ..manifest.order import chance
-from ..sample import Sample, shelved
+from ..stages.order import chance
 from ..verify.finding import Finding
 from .stats import Statistics
 
@@ -28,7 +28,7 @@ def oddities(statistics: Statistics, findings: list[Finding]) -> dict[str, list[
         for reason, is_fast in (("text too long", True), ("text too short", False)):
             odd = (o for o in text.outliers if (o.characters_per_second > o.usual) == is_fast)
             kinds.append([(outlier.key, reason) for outlier in odd])
-        kinds.append([(key, "transcript is empty") for key in text.empty_keys])
+        kinds.append([(key, "empty transcript") for key in text.empty_keys])
         kinds.append([(rare.key, f"rare {rare.code}") for rare in text.rare_characters[:5]])
     reasons: dict[str, list[str]] = {}
     for turn in zip_longest(*(kind[:_ODD_OF_A_KIND] for kind in kinds)):
@@ -38,8 +38,11 @@ def oddities(statistics: Statistics, findings: list[Finding]) -> dict[str, list[
 
 
 def _tag(finding: Finding) -> str:
-    kind = finding.kind.removeprefix("the ")
-    return kind if finding.severity == "warning" and len(kind) <= 24 else finding.severity
+    return (
+        finding.code.replace("-", " ")
+        if finding.code and finding.severity == "warning"
+        else finding.severity
+    )
 
 
 def choose(dataset: Dataset, odd: Iterable[str], count: int, total: int) -> list[bytes]:
@@ -68,4 +71,4 @@ def _candidate(
     luck = chance("report", seed, sample.key)
     if luck >= likely and sample.key not in wanted:
         return None
-    return luck, sample.key, shelved(sample)
+    return luck, sample.key, to_json(sample)

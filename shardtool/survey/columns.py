@@ -2,9 +2,9 @@
 
 import os
 
-from ..manifest.select import COLUMNS, column
-from ..manifest.speaker import as_text, speaker_in
-from ..sample import Sample
+from ..core.meta import as_text, speaker_in
+from ..core.sample import Sample
+from ..stages.select import COLUMNS, column
 
 DERIVED = ("speaker", "codec", "shard", "folder")
 NAMES = (*COLUMNS, *DERIVED)

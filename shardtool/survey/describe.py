@@ -2,11 +2,11 @@
 
 from typing import Any
 
+from ..base.errors import DataError, MissingExtraError
+from ..core.locators import LARGE_BYTES
+from ..core.sample import Sample
 from ..decode import Decoder
 from ..decode.summary import summarise, summarise_audio
-from ..errors import DataError, MissingExtraError
-from ..field import LARGE_BYTES
-from ..sample import Sample
 
 
 def describe(sample: Sample, decoder: Decoder) -> dict[str, Any]:
@@ -30,7 +30,7 @@ def describe(sample: Sample, decoder: Decoder) -> dict[str, Any]:
 def _long_audio(sample: Sample, name: str) -> dict[str, Any]:
     """The same summary as of decoded audio, in bounded memory."""
     from ..audio.levels import measure
-    from ..probe import plain
+    from ..core.probe import plain
 
     levels = measure(plain(name, sample.fields[name]).source())
     info = levels.info

@@ -4,12 +4,12 @@ from typing import Any
 
 import msgspec
 
-from ..analysis.waves import within
 from ..audio.convert import Conversion, convert
-from ..errors import DataError, MissingExtraError, encodable
-from ..manifest.speaker import as_text
-from ..probe import plain
-from ..sample import Sample
+from ..base.errors import DataError, MissingExtraError, encodable
+from ..core.meta import as_text
+from ..core.probe import plain
+from ..core.sample import Sample
+from ..core.waves import within
 from .columns import speaker_of
 from .sketch import sketch, thinned
 from .thumbnail import png, stretched

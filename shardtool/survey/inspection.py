@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from ..base.errors import MissingKeyError
+from ..core.sample import Sample
 from ..dataset import Dataset
 from ..decode import Decoder, images
-from ..errors import MissingKeyError
-from ..sample import Sample
 from .describe import describe
 
 
@@ -32,7 +32,7 @@ class Inspection:
         self._decoder = Decoder(
             *images.if_installed(), trust_pickles=trust_pickles, encoding=dataset.settings.encoding
         )
-        self._looks = map(self._look, dataset.samples(probed=False))
+        self._looks = map(self._look, dataset.replace(needs_time_axis=False).run(probed=False))
 
     def __iter__(self) -> Iterator[tuple[Sample, dict[str, Any]]]:
         yield from self._looks

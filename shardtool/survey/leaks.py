@@ -10,13 +10,15 @@ from typing import Any
 import msgspec
 from xxhash import xxh3_64_hexdigest
 
+from ..base.errors import UsageError
+from ..base.report import counted
+from ..core.meta import SPEAKER_KEYS
+from ..core.rows import RowFile
+from ..core.sample import Sample, from_json, to_json
 from ..dataset import Dataset, Source, opened
-from ..errors import UsageError
+from ..engine.run import run
 from ..folding import fold
-from ..manifest.speaker import SPEAKER_KEYS
-from ..manifest.store import RowStore
-from ..notes import counted
-from ..sample import Sample, dump, load
+from ..stages.apply import Apply
 from .columns import speaker_of
 
 KINDS = ("audio", "text", "speaker", "key")
@@ -102,9 +104,8 @@ def leaks(
         raise UsageError(f"cannot compare by {unknown[0]!r}", remedy=f"use {', '.join(KINDS)}")
     if between_splits and b is not None:
         raise UsageError("--between-splits is for one source, not two")
-    datasets = [opened(source, options) for source in (a, b) if source is not None]
-    for dataset in datasets:
-        dataset.needs_time_axis = False
+    given = (source for source in (a, b) if source is not None)
+    datasets = [opened(source, options).replace(needs_time_axis=False) for source in given]
     search = _Search(datasets, kinds, between_splits)
     obstacles = {kind: reason for kind in kinds if (reason := search.obstacle(kind))}
     notes = [f"not compared by {kind}: {reason}" for kind, reason in obstacles.items()]
@@ -124,11 +125,13 @@ class _Search:
         self.entries: list[_Entry] = []
         self._datasets = datasets
         self._between_splits = between_splits
-        self._locators = RowStore()
+        self._locators = RowFile()
         self._dropped: set[int] = set()
         self._ends: list[int] = []
-        for dataset in datasets:
-            for entry in map(_decode_entry, dataset.map(partial(_entry, kinds), content=False)):
+        self._reports = [dataset.new_report() for dataset in datasets]
+        for dataset, report in zip(datasets, self._reports, strict=True):
+            entries = dataset.map(partial(_entry, kinds), content=False, report=report)
+            for entry in map(_decode_entry, entries):
                 self._locators.append(entry.locator)
                 entry.locator = b""
                 self.entries.append(entry)
@@ -226,15 +229,15 @@ class _Search:
         unheard = [n for n in firsts.values() if entries[n].sound is None]
         for side, some in groupby(unheard, self._side):
             samples = map(self._sample, some)
-            results = self._datasets[side].map_samples(partial(_hear, excerpt), samples)
-            for place, sound, stored in results:
+            stages, workers = [Apply(partial(_hear, excerpt))], self._datasets[side].workers
+            for place, sound, stored in run(samples, stages, workers, self._reports[side]):
                 heard[place] = sound
                 entries[place].stored = stored
         sounds = ((n, entries[first].sound or heard.get(first)) for n, first in stand_ins.items())
         return {place: sound for place, sound in sounds if sound is not None}
 
     def _sample(self, place: int) -> Sample:
-        sample = load(self._locators[place])
+        sample = from_json(self._locators[place])
         sample.meta = {"place": place}
         return sample
 
@@ -273,22 +276,21 @@ def _entry(kinds: list[str], sample: Sample) -> bytes:
 
             entry.sound = digest(name, field)
         else:
-            sample.forget_reads()
             bare = Sample(key=sample.key, num_samples=sample.num_samples, fields={name: field})
-            entry.locator = dump(bare)
+            entry.locator = to_json(bare)
     return _encode_entry(entry)
 
 
 def _stored(sample: Sample, name: str) -> str | None:
     field = sample.fields[name]
-    data = field.data or field.head
+    data = field.data or field.fetched
     is_whole = data is not None and len(data) == field.size
     hashed = xxh3_64_hexdigest(data or b"") if is_whole else field.xxh3
     return f"{hashed} {field.span} {field.channel}" if hashed and field.is_cut else hashed
 
 
 def _hear(excerpt: bool, sample: Sample) -> tuple[int, bytes, str | None]:
-    from ..analysis.waves import within
+    from ..core.waves import within
     from .sound import digest
 
     assert sample.meta is not None

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from ..analysis.figures import ACCENT, FAINT, INK, check, drawing
+from ..base.errors import DataError, MissingExtraError
+from ..base.report import counted
+from ..base.text import printable
+from ..core.probe import probe
+from ..core.sample import Sample
 from ..dsp.framing import Floats
-from ..errors import DataError, MissingExtraError
-from ..notes import counted
-from ..probe import probe
-from ..sample import Sample
-from ..text import printable
 from .sketch import RANGE_DB, Sketch, sketch, thinned
 from .spread import Spread
 from .stats import Share, Statistics

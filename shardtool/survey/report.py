@@ -15,10 +15,11 @@ from typing import Any
 
 import msgspec
 
-from .. import storage, workers
+from .. import storage
+from ..base.errors import UsageError
+from ..core.sample import from_json
 from ..dataset import Dataset, Source, opened
-from ..errors import UsageError
-from ..sample import load
+from ..engine.workers import Workers
 from ..sources.detect import STDIN, is_pipe
 from ..verify.finding import WARNINGS_OF_A_KIND, Finding
 from ..verify.verification import Verification
@@ -45,7 +46,7 @@ _SHARD_BARS = 400
 _SECONDS_TO_ENCODE = 0.02
 
 
-class Report(msgspec.Struct):
+class Page(msgspec.Struct):
     html: bytes
     statistics: Statistics
     shown: int
@@ -61,16 +62,16 @@ def report(
     quick: bool = False,
     trust_pickles: bool = False,
     **options: Any,
-) -> Report:
+) -> Page:
     """The outliers and `samples` more, chosen by the dataset's seed, as far as the page has room.
 
     Bad samples are findings, whatever `skip_bad` says. `options` are those of `Dataset`.
     """
     if not 0 <= samples <= MOST_SAMPLES:
         raise UsageError(f"a report can hold from 0 to {MOST_SAMPLES:,} samples, not {samples:,}")
-    dataset = opened(source, options)
-    title = ", ".join(map(_short_name, dataset.sources))
-    with _rereadable(dataset):
+    given = opened(source, options)
+    title = ", ".join(map(_short_name, given.sources))
+    with _rereadable(given.replace(skip_bad=True)) as dataset:
         statistics = stats(dataset)
         unread = len(dataset.problems)
         checks = Verification(dataset, quick=quick, trust_pickles=trust_pickles)
@@ -91,10 +92,10 @@ def report(
         }
         summary = bounded(msgspec.to_builtins(summary))
         show = partial(_exhibit, reasons)
-        exhibits = workers.ordered_map(show, chosen, dataset.jobs, lambda _: _SECONDS_TO_ENCODE)
+        exhibits = Workers(dataset.workers.jobs).map(show, chosen, lambda _: _SECONDS_TO_ENCODE)
         rows = list(_fitting(exhibits, PAGE_BYTES - len(_page(summary, []))))
     errors, warnings = checks.counts["error"], checks.counts["warning"]
-    return Report(_page(summary, rows), statistics, len(rows), errors, warnings)
+    return Page(_page(summary, rows), statistics, len(rows), errors, warnings)
 
 
 def _short_name(source: str) -> str:
@@ -103,29 +104,23 @@ def _short_name(source: str) -> str:
 
 
 @contextmanager
-def _rereadable(dataset: Dataset) -> Iterator[None]:
-    """For several passes, none of which stops at damage. A pipe is copied to disk first."""
-    before = dataset.sources, dataset.settings, dataset.skip_bad
-    copy = None
+def _rereadable(dataset: Dataset) -> Iterator[Dataset]:
+    """For several passes. A pipe is copied to disk first."""
+    if not any(map(is_pipe, dataset.sources)):
+        yield dataset
+        return
+    if len(dataset.sources) > 1:
+        raise UsageError("a report can read a pipe only as its one source")
+    copy, pipe = storage.Scratch.file("pipe"), dataset.sources[0]
     try:
-        if any(map(is_pipe, dataset.sources)):
-            if len(dataset.sources) > 1:
-                raise UsageError("a report can read a pipe only as its one source")
-            copy = storage.Scratch.file("pipe")
-            pipe = dataset.sources[0]
-            with (
-                nullcontext(sys.stdin.buffer) if pipe == STDIN else open(pipe, "rb") as stream,
-                open(copy, "wb") as file,
-            ):
-                shutil.copyfileobj(stream, file)
-            dataset.sources = [copy]
-            dataset.settings = msgspec.structs.replace(dataset.settings, pipe_copy=copy)
-        dataset.skip_bad = True
-        yield
+        with (
+            nullcontext(sys.stdin.buffer) if pipe == STDIN else open(pipe, "rb") as stream,
+            open(copy, "wb") as file,
+        ):
+            shutil.copyfileobj(stream, file)
+        yield dataset.replace(sources=[copy], pipe_copy=copy)
     finally:
-        dataset.sources, dataset.settings, dataset.skip_bad = before
-        if copy is not None:
-            storage.remove(copy)
+        storage.remove(copy)
 
 
 def _worth_showing(checks: Verification) -> list[Finding]:
@@ -135,8 +130,8 @@ def _worth_showing(checks: Verification) -> list[Finding]:
         if finding.severity == "error":
             errors += [finding] * (len(errors) < _FINDINGS)
         elif len(warnings) < _FINDINGS:
-            kinds[finding.kind] += 1
-            warnings += [finding] * (kinds[finding.kind] <= WARNINGS_OF_A_KIND)
+            kinds[finding.code or ""] += 1
+            warnings += [finding] * (kinds[finding.code or ""] <= WARNINGS_OF_A_KIND)
     return errors + warnings
 
 
@@ -165,7 +160,7 @@ def _abridged(statistics: Statistics) -> dict[str, Any]:
 
 
 def _exhibit(reasons: dict[str, list[str]], row: bytes) -> Exhibit:
-    return exhibit(reasons, load(row))
+    return exhibit(reasons, from_json(row))
 
 
 def _fitting(exhibits: Iterable[Exhibit], room: int) -> Iterator[bytes]:

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..analysis.waves import listening
 from ..audio.reader import CACHED_FRAMES
+from ..core.field import Field
+from ..core.probe import plain
+from ..core.waves import listening
 from ..decode.npy import load_npy
 from ..dsp.framing import Floats
 from ..dsp.stft import stft
-from ..field import Field
-from ..probe import plain
 
 RANGE_DB = 80
 """From the loudest point of a spectrogram to the faintest that shows."""

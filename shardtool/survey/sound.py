@@ -3,17 +3,17 @@
 import numpy as np
 from xxhash import xxh3_128
 
-from ..analysis.waves import listening
 from ..audio.decode import decode
 from ..audio.depth import depth_of
 from ..audio.reader import CACHED_FRAMES
-from ..field import Field
+from ..core.field import Field
+from ..core.waves import listening
 
 
 def digest(name: str, field: Field) -> bytes:
     """A hash of the decoded values, whatever container and bit depth hold them."""
     is_plain = name == "wav" and field.codec == "wav/pcm_16" and not field.is_cut
-    if is_plain and (data := field.load()) is not None:  # The same hash, without a reader's cost.
+    if is_plain and (data := field.fetch()) is not None:  # The same hash, without a reader's cost.
         return xxh3_128(decode(data).waveform.data).digest()
     hashed = xxh3_128()
     with listening(name, field) as reader, np.errstate(all="ignore"):

@@ -14,12 +14,12 @@ from typing import Any
 
 import msgspec
 
+from ..base.errors import DataError, UsageError
+from ..core.meta import as_text
+from ..core.sample import Sample
 from ..dataset import Dataset, Source, opened
-from ..errors import DataError, UsageError
-from ..manifest.speaker import as_text
-from ..sample import Sample
-from ..shards import index
-from ..shards.index import Run
+from ..sets import index
+from ..sets.index import Run
 from ..storage import size_of
 from .columns import NAMES, group_of, shard_of, speaker_of
 from .spread import Spread, spread_of

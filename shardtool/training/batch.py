@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, TypedDict
 import numpy as np
 from numpy.typing import NDArray
 
+from ..base.errors import DataError, UsageError, whole_number
 from ..dsp.framing import Floats
-from ..errors import DataError, UsageError, whole_number
 from .batching import MOST, Integers
 from .example import Example
 from .padding import Padding, pad

@@ -3,15 +3,15 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from math import inf
-from typing import Literal, TypeVar, get_args
+from typing import Any, Literal, TypeVar, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ..errors import UsageError, whole_number
+from ..base.errors import UsageError, whole_number
 
 T = TypeVar("T")
-Integers = NDArray[np.int64]
+Integers = NDArray[np.signedinteger[Any]]
 Order = Literal["bucketed", "sorted", "shuffled", "name"]
 
 MOST = 2**31 - 1
@@ -41,14 +41,14 @@ class Budget:
 
     def capacity(self, frames: ArrayLike, seconds: ArrayLike) -> Integers:
         """How many samples of each size fit in a batch: 0 if even one is too much."""
-        count = np.full(np.shape(frames), self.batch_size or MOST, np.int64)
+        count = np.full(np.shape(frames), self.batch_size or MOST, np.int32)
         if self.max_frames is not None:
             # A clip shorter than a window has no frames, yet takes room.
             count = np.minimum(count, self.max_frames // np.maximum(frames, 1))
         if self.max_seconds is not None:
             fit = np.floor(self.max_seconds / np.asarray(seconds))
             fit -= fit * seconds > self.max_seconds  # The quotient may have been rounded up.
-            count = np.minimum(count, fit).astype(np.int64)
+            count = np.minimum(count, fit).astype(np.int32)
         return count
 
 

@@ -4,9 +4,8 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from ..dataset import Dataset
-from ..errors import UsageError
-from ..notes import Note
+from ..base.errors import UsageError
+from ..base.report import Note, Report
 from .batching import check_share
 from .example import Step
 from .steps import Tokenize
@@ -28,17 +27,17 @@ def refuse_framing(options: Mapping[str, Any]) -> None:
 class Dropped:
     """Counts the samples that steps drop, and refuses if those and the bad ones are too many."""
 
-    def __init__(self, dataset: Dataset, max_dropped: float) -> None:
-        self._dataset = dataset
+    def __init__(self, report: Report, max_dropped: float) -> None:
+        self._report = report
         self._most = check_share("max_dropped", max_dropped)
         self._count = 0
 
     def add(self, key: str) -> None:
         self._count += 1
-        self._dataset.notes.add(Note("sample(s) dropped by a step", key, matters=True))
+        self._report.notes.add(Note("sample(s) dropped by a step", key, matters=True))
 
     def check(self, kept: int) -> None:
-        problems = self._dataset.problems
+        problems = self._report.problems
         lost = self._count + len(problems)
         if lost > self._most * (lost + kept):
             ways = [f"{self._count:,} dropped by a step"] if self._count else []

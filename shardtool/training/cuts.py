@@ -1,9 +1,11 @@
 """Where a row of samples is cut into batches. Batch `i` is `bounds[i]` up to `bounds[i + 1]`."""
 
+from itertools import chain
+
 import numpy as np
 
+from ..base.errors import DataError
 from ..dsp.framing import Doubles
-from ..errors import DataError
 from .batching import Integers, fill
 
 _BISECTIONS = 20
@@ -11,7 +13,7 @@ _BISECTIONS = 20
 
 def cut(capacities: Integers) -> Integers:
     """The bounds of the fewest batches, each as full as it can be but for the last."""
-    return np.cumsum([0, *map(len, fill(capacities.tolist(), int))])
+    return np.fromiter(chain([0], map(len, fill(capacities.data, int))), np.int64).cumsum()
 
 
 def costs(sizes: Doubles, bounds: Integers) -> Doubles:

@@ -7,15 +7,15 @@ import msgspec
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from .. import workers
 from ..audio.decode import decode
 from ..audio.mix import mix_down
+from ..base.errors import DataError, ShardtoolError, UsageError
+from ..base.frames import KALDI
+from ..base.tasks import keep_heap
+from ..core.probe import plain
+from ..core.sample import Sample
 from ..decode.npy import load_npy
 from ..dsp.framing import Floats, not_finite
-from ..errors import DataError, ShardtoolError, UsageError
-from ..frames import KALDI
-from ..probe import plain
-from ..sample import Sample
 from ..storage import Wanted
 
 Inputs = Literal["audio", "features"]
@@ -95,6 +95,12 @@ class Pipeline:
             step.outline for step in self._steps if hasattr(step, "outline")
         ]
 
+    @property
+    def goes_by_length(self) -> bool:
+        """Whether the length and rate of a sample's audio are all that its outline depends on."""
+        steps = (step for step in self._steps if hasattr(step, "outline"))
+        return self._inputs != "features" and all(getattr(s, "by_length", False) for s in steps)
+
     def outline(self, sample: Sample) -> Outline | None:
         """None for a sample that a step drops."""
         if self._reads_audio(sample):
@@ -124,13 +130,13 @@ class Pipeline:
         return sample.fields[name].wanted() if name else []
 
     def run(self, sample: Sample, seed: int, epoch: int) -> Example:
-        workers.keep_heap()  # A spawned worker needs it too.
+        keep_heap()  # A spawned worker needs it too.
         try:
             if self._reads_audio(sample):
                 inputs, rate = _waveform(sample), sample.sample_rate
             else:
                 inputs, rate = _features(sample), None
-            sample.forget_reads()
+            sample.release()
             example = Example(sample, inputs, rate, sample.text, None, seed, epoch)
             for step in self._steps:
                 example = step(example)

@@ -7,10 +7,9 @@ from math import isnan
 import msgspec
 import numpy as np
 
-from ..analysis.splits import map_as_one
+from ..base.errors import DataError
+from ..core.sample import Sample
 from ..dataset import Dataset
-from ..errors import DataError
-from ..sample import Sample
 from .batching import Budget, Schedule
 from .plan import Planner
 from .sizes import Size, gather, size
@@ -32,17 +31,19 @@ class Listing:
     def __init__(self, dataset: Dataset, budget: Budget, schedule: Schedule) -> None:
         self.are_stored = True
         """Whether every length is that of stored features."""
-        self._sizes = sizes = gather(self._read(dataset, budget))
+        self._keys: list[str] = []
+        self._sizes = sizes = gather(self._read(dataset, budget), self._keys)[0]
         self._planner = Planner(sizes.frames, sizes.seconds, budget, schedule)
-        self.samples = len(sizes.keys)
-        self.oversized = [sizes.keys[place] for place in self._planner.oversized]
+        self.samples = len(self._keys)
+        self.oversized = [self._keys[place] for place in self._planner.oversized]
         """The keys of the samples that exceed the budget alone."""
         self.batches = 0
         """Listed so far."""
         self._real = self._padded = 0.0
 
     def _read(self, dataset: Dataset, budget: Budget) -> Iterator[Size]:
-        for found, is_stored in map_as_one(dataset, partial(_size_of, budget), content=False):
+        size_of, report = partial(_size_of, budget), dataset.new_report()
+        for found, is_stored in dataset.map_as_one(size_of, content=False, report=report):
             self.are_stored &= is_stored
             yield found
 
@@ -58,7 +59,7 @@ class Listing:
             self.batches += plan.batches.size
             self._real += float(self._planner.sizes.sum())
             self._padded += self._planner.padded(plan)
-            keys = [self._sizes.keys[place] for place in plan.samples.tolist()]
+            keys = [self._keys[place] for place in plan.samples.tolist()]
             frames = self._sizes.frames[plan.samples].tolist()
             seconds = self._sizes.seconds[plan.samples].tolist()
             bounds = plan.bounds.tolist()

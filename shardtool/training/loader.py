@@ -2,29 +2,28 @@
 
 import sys
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import astuple
 from functools import partial
 from operator import index
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import msgspec
 from xxhash import xxh3_64
 
 from .. import storage
-from ..analysis.splits import map_as_one
+from ..base.errors import DataError, ShardtoolError, UsageError, whole_number
+from ..base.report import Note, Report
+from ..core.rows import RowFile
+from ..core.sample import Sample, from_json, to_json
 from ..dataset import Dataset, Source, opened
-from ..errors import UsageError, whole_number
-from ..notes import Note
-from ..sample import Sample, load, shelved
 from .batch import Batch, State, collate
 from .batching import MOST, Budget, Order, Schedule
 from .checks import MAX_DROPPED, Dropped, Missing, Unknown, refuse_framing
 from .example import Example, Inputs, Kind, OneKind, Pipeline, Step
 from .padding import Padding, pad, pad_to_send
 from .plan import Plan, Planner
-from .shelf import Shelf
-from .sizes import Size, Sizes, gather, size
+from .sizes import IndexedSamples, Size, Sizes, from_catalog, gather, size
 from .vocab import Vocabulary
 
 _Entry = tuple[Size, Kind, Missing | None, bytes]
@@ -72,21 +71,31 @@ class Loader:
         self._epochs = epochs if epochs is None else whole_number("epochs", epochs, 1, MOST)
         steps = list(steps)
         self._pipeline = Pipeline(steps, inputs)
-        self._shelf = Shelf()
 
         if not isinstance(source, Dataset):
             options.setdefault("jobs", 1)  # Every rank plans, and a script may not be fit to spawn.
         dataset = opened(source, options)
-        sizes = gather(self._shelve(dataset, budget, Unknown(steps), Dropped(dataset, max_dropped)))
-        self._frames, self._seconds, self._places = sizes.frames, sizes.seconds, sizes.places
+        report = dataset.new_report()
+        dropped = Dropped(report, max_dropped)
+        try:
+            sizes, self._samples = self._from_catalog(dataset)
+        except ShardtoolError:  # The rows can tell more, and say what is wrong with any sample.
+            rows = RowFile()
+            sizes, places = gather(
+                self._from_rows(dataset, budget, Unknown(steps), dropped, report, rows)
+            )
+            self._samples = _Copies(rows, places)
+        self._frames, self._seconds = sizes.frames, sizes.seconds
         self._planner = Planner(sizes.frames, sizes.seconds, budget, schedule)
-        for place in self._planner.oversized:
-            dataset.notes.add(Note("sample(s) over the budget, each alone", sizes.keys[place]))
-        self.num_samples = len(sizes.keys)
+        for place in self._planner.oversized.tolist():
+            report.notes.add(
+                Note("sample(s) over the budget, each alone", self._samples.sample(place).key)
+            )
+        self.num_samples = len(sizes.frames)
         """In an epoch, on all ranks together."""
-        self.notes = list(dataset.notes)
+        self.notes = list(report.notes)
         """What was dropped, ignored or over the budget: a line for each kind."""
-        self.problems = dataset.problems
+        self.problems = report.problems
         """The samples that `skip_bad` left out of the plan."""
 
         self._hash = _fingerprint(sizes, budget, schedule)
@@ -133,12 +142,32 @@ class Loader:
         """What a `DataLoader` calls when it means to make batches itself."""
         raise UsageError("these are batches already", remedy="give the DataLoader batch_size=None")
 
-    def _shelve(
-        self, dataset: Dataset, budget: Budget, unknown: Unknown, dropped: Dropped
+    def _from_catalog(self, dataset: Dataset) -> tuple[Sizes, "IndexedSamples | _Copies"]:
+        if not self._pipeline.goes_by_length:
+            raise DataError("the steps need more than lengths")
+        kinds, sample = OneKind(), Sample(key="", fields={})
+
+        def outline_of(length: int, rate: int) -> tuple[int, float]:
+            sample.num_samples, sample.sample_rate, sample.duration = length, rate, length / rate
+            if (outline := self._pipeline.outline(sample)) is None:
+                raise DataError("a step drops samples, which are to be named")
+            kinds.check("", (outline.rate, outline.width))
+            return outline.frames, outline.seconds or 0
+
+        return from_catalog(dataset, outline_of)
+
+    def _from_rows(
+        self,
+        dataset: Dataset,
+        budget: Budget,
+        unknown: Unknown,
+        dropped: Dropped,
+        report: Report,
+        rows: RowFile,
     ) -> Iterator[Size]:
         kinds, kept = OneKind(), 0
         entry_of = partial(_entry, self._pipeline, budget, unknown.vocabulary)
-        for entry in map_as_one(dataset, entry_of, content=False):
+        for entry in dataset.map_as_one(entry_of, content=False, report=report):
             if isinstance(entry, str):
                 dropped.add(entry)
                 continue
@@ -146,13 +175,13 @@ class Loader:
             kinds.check(found[0], kind)
             if missing is not None:
                 unknown.add(missing)
-            self._shelf.append(row)
+            rows.append(row)
             kept += 1
             yield found
         unknown.check()
         if kept:  # An empty plan has a message of its own.
             dropped.check(kept)
-        self._shelf.spill()
+        rows.spill()  # A fork then has no objects to copy.
 
     def _place_of(self, given: Mapping[str, int]) -> tuple[int, int]:
         try:
@@ -177,13 +206,14 @@ class Loader:
     def _plan(self, epoch: int) -> Plan:
         latest = self._latest
         if latest is None or latest[0] != epoch:
+            latest = self._latest = None  # Two plans at once would double the memory.
             latest = self._latest = epoch, self._planner.plan(epoch)
         return latest[1]
 
     def _batch(self, epoch: int, step: int, padding: Padding) -> Batch:
         plan = self._plan(epoch)
         places = plan.batch(step, self._rank).tolist()
-        samples = [load(self._shelf[self._places[place]]) for place in places]
+        samples = [self._samples.sample(place) for place in places]
         if (main := samples[0].main_field) and main.path and storage.is_slow(main.path):
             storage.expect(wanted for sample in samples for wanted in self._pipeline.wanted(sample))
         examples = [self._example(*pair, epoch) for pair in zip(places, samples, strict=True)]
@@ -201,6 +231,16 @@ class Loader:
                 remedy="give that step an `outline` that tells the most it can yield",
             )
         return example
+
+
+class _Copies(NamedTuple):
+    """Rows in the order of the source, and where that of each sample is."""
+
+    rows: RowFile
+    places: Sequence[int]
+
+    def sample(self, place: int) -> Sample:
+        return from_json(self.rows[self.places[place]])
 
 
 def _sole_rank() -> int:
@@ -227,7 +267,7 @@ def _entry(
         return sample.key
     found = size(budget, sample.key, outline.frames, outline.seconds)
     missing = None if vocabulary is None else vocabulary.missing(outline.text or "")
-    return found, (outline.rate, outline.width), missing, shelved(sample)
+    return found, (outline.rate, outline.width), missing, to_json(sample)
 
 
 def _fingerprint(sizes: Sizes, budget: Budget, schedule: Schedule) -> int:
@@ -236,7 +276,7 @@ def _fingerprint(sizes: Sizes, budget: Budget, schedule: Schedule) -> int:
         value if value is None or isinstance(value, str) else float(value)
         for value in (*astuple(budget), *astuple(schedule))
     ]
-    digest = xxh3_64(msgspec.json.encode([options, sizes.keys]))
-    digest.update(sizes.frames.tobytes())
-    digest.update(sizes.seconds.tobytes())
+    digest = xxh3_64(msgspec.json.encode([options, sizes.keys_hash]))
+    digest.update(sizes.frames.data)
+    digest.update(sizes.seconds.data)
     return digest.intdigest() >> 16

@@ -32,15 +32,18 @@ class Plan:
 
 
 class Planner:
-    """Plans any epoch, without the ones before it. The samples are given in the order of keys."""
+    """Plans any epoch, without the ones before it. The samples are given in the order of keys.
+
+    Every rank holds its arrays, so they have 32 bits where that will do, and change in place.
+    """
 
     def __init__(
         self, frames: Integers, seconds: Doubles, budget: Budget, schedule: Schedule
     ) -> None:
         self.schedule = schedule
         by_seconds = budget.max_seconds is not None and budget.max_frames is None
-        self.sizes: Doubles = seconds if by_seconds else np.maximum(frames, 1.0)
-        self._frames, self._seconds = frames, seconds
+        self.sizes: Doubles = seconds if by_seconds else np.maximum(frames, 1)
+        self._longest_first = np.lexsort((-seconds, -frames)).astype(np.int32)
         self._capacities = budget.capacity(frames, seconds)
         self.oversized = np.flatnonzero(self._capacities == 0)
         """The samples that exceed the budget alone."""
@@ -54,15 +57,14 @@ class Planner:
             samples, bounds = self._shuffled(chance)
         else:
             samples, bounds = self._fixed
-        sizes = self.sizes[samples]
         if ranks > 1:
-            bounds = even_out(bounds, sizes, self._capacities[samples], ranks)
+            bounds = even_out(bounds, self.sizes[samples], self._capacities[samples], ranks)
         numbers = np.arange(len(bounds) - 1)
+        if order == "shuffled":  # In other orders, neighbours are alike already.
+            numbers = costs(self.sizes[samples], bounds).argsort(kind="stable")
         if order != "name":
             within = chance.permutation(len(samples)) if order == "sorted" else self._longest_first
             samples = _arranged(samples, bounds, within)
-        if order == "shuffled":  # In other orders, neighbours are alike already.
-            numbers = costs(sizes, bounds).argsort(kind="stable")
         batches = numbers.reshape(-1, ranks)
         if order != "name":  # Or the first rank would always get the shortest samples.
             dealt = chance.fractions(batches.size).reshape(batches.shape).argsort(kind="stable")
@@ -87,14 +89,10 @@ class Planner:
         return float(costs(self.sizes[plan.samples], plan.bounds).sum())
 
     @cached_property
-    def _longest_first(self) -> Integers:
-        return np.lexsort((-self._seconds, -self._frames))
-
-    @cached_property
     def _fixed(self) -> tuple[Integers, Integers]:
         by_name = self.schedule.order == "name"
         samples = np.arange(len(self.sizes)) if by_name else self.sizes.argsort(kind="stable")
-        return samples, cut(self._capacities[samples])
+        return samples.astype(np.int32), cut(self._capacities[samples])
 
     def _shuffled(self, chance: "_Chance") -> tuple[Integers, Integers]:
         samples = chance.permutation(len(self.sizes))
@@ -105,8 +103,12 @@ class Planner:
         count = len(self.sizes)
         gap = round(log(self.sizes.max() / self.sizes.min()) / count, 3)
         blur = max(_MIXING, 2 * gap)  # A few samples lie far apart, and should mix too.
-        blurred = self.sizes * (1 + blur * chance.fractions(count))
-        samples = np.lexsort((blurred, -self._capacities))
+        blurred = chance.fractions(count)
+        blurred *= blur
+        blurred += 1
+        blurred *= self.sizes
+        samples = np.lexsort((blurred, -self._capacities)).astype(np.int32)
+        del blurred
         # The one batch that is not full falls wherever the cuts from either end meet.
         forward, backward = self._bucket_bounds
         meeting = 1 + int(chance.fractions(1)[0] * (len(forward) - 1))
@@ -121,10 +123,15 @@ class Planner:
 def _arranged(samples: Integers, bounds: Integers, order: Integers) -> Integers:
     """The same batches, with the samples of each as they come in `order`."""
     count = len(samples)
-    batch_of = np.empty(count, np.int64)
-    batch_of[samples] = np.arange(len(bounds) - 1).repeat(np.diff(bounds))
+    batch_of = np.empty(count, np.int32)
+    batch_of[samples] = np.arange(len(bounds) - 1, dtype=np.int32).repeat(np.diff(bounds))
     # Sorting one number that holds both the batch and the place is far faster than `lexsort`.
-    places: Integers = np.sort(batch_of[order] * count + np.arange(count)) % count
+    places = batch_of[order].astype(np.int64)
+    del batch_of
+    places *= count
+    places += np.arange(count, dtype=np.int32)
+    places.sort()
+    places %= count
     return order[places]
 
 
@@ -135,7 +142,9 @@ class _Chance:
         self._bits = np.random.PCG64(np.random.SeedSequence(seed, spawn_key=[epoch]))
 
     def fractions(self, count: int) -> Doubles:
-        return (self._bits.random_raw(count) >> np.uint64(11)) * 2.0**-53
+        bits = self._bits.random_raw(count)
+        bits >>= np.uint64(11)
+        return np.multiply(bits, 2.0**-53, dtype=np.float64)
 
     def permutation(self, count: int) -> Integers:
-        return self.fractions(count).argsort(kind="stable")
+        return self.fractions(count).argsort(kind="stable").astype(np.int32)

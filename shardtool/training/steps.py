@@ -9,15 +9,16 @@ from typing import TypeVar
 
 import numpy as np
 
-from .. import limits, storage
+from .. import storage
 from ..audio.convert import MAX_RATE, resample
+from ..base import limits
+from ..base.errors import DataError, ShardtoolError, UsageError, whole_number
+from ..base.frames import KALDI, Framing
+from ..base.text import decode_text
+from ..core.sample import Sample
 from ..decode import Decoder
 from ..dsp.cmvn import Cmvn
 from ..dsp.fbank import MAX_BINS, fbank
-from ..errors import DataError, ShardtoolError, UsageError, whole_number
-from ..frames import KALDI, Framing
-from ..sample import Sample
-from ..text import decode_text
 from . import features
 from .batching import MOST, check_share
 from .example import Example, Outline
@@ -29,8 +30,13 @@ MAX_CONTEXT = 1000
 """Frames that are stacked or spliced into one."""
 
 
+class _ByLength:
+    by_length = True
+    """Its outline depends on nothing else, so a catalog is enough to plan by."""
+
+
 @dataclass(frozen=True)
-class Resample:
+class Resample(_ByLength):
     rate: int = 16_000
 
     def __post_init__(self) -> None:
@@ -68,6 +74,10 @@ class Keep:
     min_ratio: float = 0
     max_ratio: float = inf
     test: Callable[[Outline], bool] | None = None
+
+    @property
+    def by_length(self) -> bool:
+        return self.test is None
 
     def __call__(self, example: Example) -> Example:
         return example
@@ -154,7 +164,7 @@ _decoder = cache(Decoder)
 
 
 @dataclass(frozen=True)
-class Fbank:
+class Fbank(_ByLength):
     """Kaldi's log-mel filter banks."""
 
     bins: int = 80
@@ -174,7 +184,7 @@ class Fbank:
         return outline
 
 
-class Normalize:
+class Normalize(_ByLength):
     """Global CMVN, by statistics or a file of them. It comes before padding, which so stays 0."""
 
     def __init__(self, statistics: Cmvn | str | os.PathLike[str]) -> None:
@@ -201,7 +211,7 @@ class Normalize:
 
 
 @dataclass(frozen=True, kw_only=True)
-class SpecAugment:
+class SpecAugment(_ByLength):
     """A time warp, then masks that are narrower than their limits and filled with the mean."""
 
     warp: int = 5
@@ -231,7 +241,7 @@ class SpecAugment:
         return outline
 
 
-class Stack:
+class Stack(_ByLength):
     """`size` frames side by side, starting every `skip` frames; by default every `size`."""
 
     def __init__(self, size: int, skip: int | None = None) -> None:
@@ -249,7 +259,7 @@ class Stack:
 
 
 @dataclass(frozen=True)
-class Splice:
+class Splice(_ByLength):
     """Each frame in the centre of `size` frames side by side."""
 
     size: int

@@ -8,9 +8,8 @@ from itertools import chain, islice, pairwise
 from random import Random
 from typing import Any, TypeVar
 
-from ..analysis.splits import one_split
+from ..base.errors import DataError, whole_number
 from ..dataset import Dataset, Source, opened
-from ..errors import DataError, whole_number
 from .batch import Batch, collate
 from .batching import MOST, MOST_SEED, Budget, fill
 from .checks import MAX_DROPPED, Dropped, Unknown, refuse_framing
@@ -38,15 +37,16 @@ def examples(
         options["seed"] = seed
     steps = list(steps)
     dataset, pipeline, kinds = opened(source, options), Pipeline(steps, inputs), OneKind()
-    unknown, dropped, kept = Unknown(steps), Dropped(dataset, max_dropped), 0
-    for sample in one_split(dataset, dataset.samples()):
+    report = dataset.new_report()
+    unknown, dropped, kept = Unknown(steps), Dropped(report, max_dropped), 0
+    for sample in dataset.unmixed((each.split, each) for each in dataset.run([], report)):
         try:
             if (outline := pipeline.outline(sample)) is None:
                 dropped.add(sample.key)
                 continue
             example = pipeline.run(sample, seed, epoch)
         except DataError as error:
-            dataset.reject(sample.locate(error))
+            report.reject(sample.locate(error))
         else:
             kinds.check(sample.key, (outline.rate, outline.width))
             if unknown.vocabulary is not None:

@@ -8,14 +8,14 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple, Self
 
-from .. import limits, storage
-from ..analysis.splits import map_as_one
+from .. import storage
+from ..base import limits
+from ..base.errors import DataError, UsageError
+from ..base.report import Note
+from ..base.text import read_lines
+from ..core.sample import Sample
 from ..dataset import Dataset
-from ..errors import DataError, UsageError
 from ..folding import fold
-from ..notes import Note
-from ..sample import Sample
-from ..text import read_lines
 
 BLANK, UNKNOWN, SPACE, ENDS = "<blank>", "<unk>", "<space>", "<sos/eos>"
 
@@ -125,16 +125,17 @@ class Vocabulary:
             raise UsageError(f"unknown toolkit {toolkit!r}", remedy="use wenet or paddle")
         space, first, last = _CONVENTIONS[toolkit]
         counts = Counter[str]()
-        for key, text in map_as_one(dataset, _transcript, content=False):
+        report, texts = dataset.new_report(), dataset.replace(needs_time_axis=False)
+        for key, text in texts.map_as_one(_transcript, content=False, report=report):
             if text is None:
-                dataset.notes.add(Note("sample(s) without a transcript", key))
+                report.notes.add(Note("sample(s) without a transcript", key))
             elif toolkit is None:
                 counts.update(text.split() if words else _characters(text))
             else:  # These keep no tag whole, and know no white space but the space.
                 counts.update(text.split() if words else " ".join(text.split()))
                 if re.search(r"[^\S ]|  " if words else r"[^\S ]", text):
                     what = f"transcript(s) with white space that {toolkit} may read as {UNKNOWN}"
-                    dataset.notes.add(Note(what, key, matters=True))
+                    report.notes.add(Note(what, key, matters=True))
         if not counts:
             raise DataError("no sample has a transcript", path=", ".join(dataset.sources))
         if " " in counts:

@@ -9,12 +9,13 @@ from ..audio import mend
 from ..audio.info import AudioInfo
 from ..audio.names import VIDEO_EXTENSIONS
 from ..audio.view import Source, View
-from ..errors import DataError, MissingExtraError, ShardtoolError, UntrustedError
-from ..field import LARGE_BYTES, Field
-from ..probe import audible, false_claim, plain, text_bytes
-from ..roles import extension, roles_of
-from ..sample import Sample
-from ..text import decode_text
+from ..base.errors import DataError, MissingExtraError, ShardtoolError, UntrustedError
+from ..base.text import decode_text
+from ..core.field import Field
+from ..core.locators import LARGE_BYTES
+from ..core.probe import audible, false_claim, plain, text_bytes
+from ..core.roles import extension, roles_of
+from ..core.sample import Sample
 from .finding import Finding, Severity
 
 SILENT_PEAK = 1e-4
@@ -63,20 +64,22 @@ class Examiner(msgspec.Struct, frozen=True, kw_only=True):
                     self._check_other(name, field, examined, name == meta)
                     continue
                 if doubt is not None:
-                    _add(examined, sample.locate(DataError(doubt), name), "warning")
+                    _add(examined, sample.locate(doubt, name), "warning")
             except (DataError, MissingExtraError) as error:
                 is_unchecked = isinstance(error, MissingExtraError | UntrustedError)
                 if is_unchecked:
-                    error.cause = f"not checked: {error.cause}"
+                    error.cause, error.code = f"not checked: {error.cause}", "not-checked"
                 _add(examined, sample.locate(error, name), "warning" if is_unchecked else "error")
         return examined
 
-    def _check_transcript(self, name: str, field: Field, text: str | None) -> str | None:
+    def _check_transcript(self, name: str, field: Field, text: str | None) -> DataError | None:
         data = text_bytes(name, field)
         self._refuse_utf16(field, data)
         # Text that a row gave, or that packing stored, is UTF-8 whatever the source's encoding.
         text = decode_text(data, self.encoding if text is None else None)
-        return None if text.strip() else "the transcript is empty"
+        return (
+            None if text.strip() else DataError("the transcript is empty", code="empty-transcript")
+        )
 
     def _refuse_utf16(self, field: Field, data: bytes) -> None:
         """A loose file may be saved so; in a shard, other readers would fail on it."""
@@ -112,7 +115,7 @@ def _decoder(examiner: Examiner) -> Any:
 
 def _check_audio(
     sample: Sample, name: str, field: Field, examined: Examined, is_main: bool
-) -> str | None:
+) -> DataError | None:
     """`is_main` marks the sample's own audio, which is what its lengths are about."""
     content = plain(name, field)
     source = content.source()
@@ -128,11 +131,12 @@ def _check_audio(
     if not field.is_cut and _is_member(field) and (doubt := _check_for_others(name, source, info)):
         _add(examined, sample.locate(doubt, name), "warning")
     if field.declared and (claim := false_claim(field, info.num_samples / info.sample_rate)):
-        return f"the table's duration is wrong: {claim}"
+        return DataError(f"the table's duration is wrong: {claim}", code="wrong-duration")
     if levels.peak < SILENT_PEAK:
-        return "the audio is silent"
+        return DataError("the audio is silent", code="silent")
     if levels.clipped > CLIPPED_SHARE:
-        return f"the audio is heavily clipped: {levels.clipped:.0%} of it is at full scale"
+        cause = f"the audio is heavily clipped: {levels.clipped:.0%} of it is at full scale"
+        return DataError(cause, code="clipped")
     return None
 
 
@@ -155,10 +159,16 @@ def _check_for_others(name: str, source: Source, info: AudioInfo) -> DataError |
         if (length := announced_length(view)) < info.num_samples:
             cause = f"soundfile does not read it whole: {length:,} of {info.num_samples:,} samples"
             raise DataError(f"{cause}, as it is {flaw.what}", remedy=remedy)
-        return DataError(f"other readers may get it wrong: it is {flaw.what}", remedy=remedy)
+        return DataError(
+            f"other readers may get it wrong: it is {flaw.what}",
+            remedy=remedy,
+            code="unusual-audio",
+        )
     suitable = mend.true_extensions(view, info.codec)
     if suitable and named not in suitable:
-        return DataError(f"the audio is misnamed: it is {suitable[0]}", remedy=remedy)
+        return DataError(
+            f"the audio is misnamed: it is {suitable[0]}", remedy=remedy, code="misnamed"
+        )
     return None
 
 

@@ -4,7 +4,7 @@ from typing import Literal
 
 import msgspec
 
-from ..errors import ShardtoolError
+from ..base.errors import ShardtoolError
 
 WARNINGS_OF_A_KIND = 10
 """More of them would bury the rest."""
@@ -22,16 +22,13 @@ class Finding(msgspec.Struct, omit_defaults=True, kw_only=True):
     key: str | None = None
     field: str | None = None
     remedy: str | None = None
+    code: str | None = None
+    """What like findings share."""
 
     @classmethod
     def of(cls, problem: ShardtoolError, severity: Severity = "error") -> "Finding":
         known = problem.as_dict()
         return msgspec.convert({"severity": severity, "shard": known.get("path"), **known}, cls)
-
-    @property
-    def kind(self) -> str:
-        """What like findings share."""
-        return self.cause.partition(":")[0]
 
     def __str__(self) -> str:
         problem = ShardtoolError(self.cause, remedy=self.remedy, path=self.shard, line=self.line)

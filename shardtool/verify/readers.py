@@ -7,15 +7,15 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from .. import storage
-from ..errors import DataError
-from ..packing.layouts import says_skip
-from ..roles import roles_of
-from ..sample import Sample
-from ..shards import index
-from ..shards.scan import file_members, split_name
-from ..tar import header
-from ..tar.reader import FILE, HARD_LINK, OTHER
-from ..text import parse_json, read_lines
+from ..base.errors import DataError
+from ..base.text import parse_json, read_lines
+from ..core.roles import roles_of
+from ..core.sample import Sample
+from ..sets import index
+from ..sets.scan import file_members, split_name
+from ..sinks.tars.layouts import says_skip
+from ..storage.tar import header
+from ..storage.tar.reader import FILE, HARD_LINK, OTHER
 from .census import Census
 from .content import Examined
 from .finding import Finding, Severity
@@ -105,21 +105,33 @@ class Reader:
 
     def check_fields(self, census: Census) -> Iterator[Finding]:
         first = next(iter(census.by_fields), ())
-        for fields, keys in census.by_fields.items():
-            if cause := self.of_fields(fields, first):
-                yield from census.about(keys, "error", cause)
+        causes = {
+            fields: filter(None, [self.of_fields(fields, first)]) for fields in census.by_fields
+        }
+        yield from census.about(
+            {
+                fields: [Finding(severity="error", cause=c) for c in some]
+                for fields, some in causes.items()
+            }
+        )
         if self.with_channels and (key := census.with_channels()):
             remedy = "pack with --mono or --channel N"
-            yield Finding(severity="warning", cause=self.with_channels, key=key, remedy=remedy)
+            yield Finding(
+                severity="warning",
+                cause=self.with_channels,
+                key=key,
+                remedy=remedy,
+                code="channels",
+            )
 
 
 def _soundfile_opens(data: bytes) -> bool:
     import soundfile
 
-    from ..audio.quiet import quiet
+    from ..audio.quiet import quiet_for
 
     try:
-        with quiet:
+        with quiet_for(data[:4]):
             soundfile.SoundFile(io.BytesIO(data)).close()
     except soundfile.SoundFileError:
         return False

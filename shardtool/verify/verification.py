@@ -6,12 +6,11 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from .. import storage, workers
+from .. import storage
+from ..base.errors import DataError, UsageError
+from ..base.report import Report
+from ..core.sample import Sample
 from ..dataset import Dataset, Source, opened
-from ..errors import DataError, UsageError
-from ..sample import Sample
-from ..shards.scan import CONCATENATED
-from ..sources.shards import UNLISTED
 from .census import Census
 from .content import Examined, Examiner
 from .finding import Finding
@@ -44,8 +43,7 @@ class Verification:
     ) -> None:
         if quick and trust_pickles:
             raise UsageError("--trust-pickles has no effect with --quick, which decodes nothing")
-        self.dataset = opened(source, options)
-        self.dataset.needs_time_axis = False
+        self.dataset = opened(source, options).replace(needs_time_axis=False, skip_bad=True)
         self.samples = 0
         self.counts = Counter[str]()
         """Of findings, by severity."""
@@ -73,65 +71,64 @@ class Verification:
     def __iter__(self) -> Iterator[Finding]:
         self.counts.clear()
         self.remarks.clear()
-        skip_bad, self.dataset.skip_bad = self.dataset.skip_bad, True
-        try:
-            for finding in self._findings():
-                self.counts[finding.severity] += 1
-                yield finding
-        finally:
-            self.dataset.skip_bad = skip_bad
+        for finding in self._findings(self.dataset.new_report()):
+            self.counts[finding.severity] += 1
+            yield finding
         self._is_done = True
 
-    def _findings(self) -> Iterator[Finding]:
+    def _findings(self, report: Report) -> Iterator[Finding]:
         census, dataset, reader = Census(), self.dataset, self._reader
         content, is_unhashed = not self._examiner.quick, False
         examine = partial(_examine, self._examiner, reader if content else None)
         try:
-            for sample in dataset.map(examine, content=content, probed=False, rescan=True):
-                if dataset.problems:
-                    yield from self._problems()
+            for sample in dataset.map(
+                examine, content=content, probed=False, rescan=True, report=report
+            ):
+                if report.problems:
+                    yield from self._problems(report)
                 if sample.findings:
                     yield from sample.findings
                 if twice := census.add(sample):
                     yield twice
                 if reader is not None and (cause := reader.of_sample(sample)):
-                    yield from census.about([sample.key], "error", cause)
+                    yield Finding(severity="error", cause=cause, shard=sample.path, key=sample.key)
                 is_unhashed = is_unhashed or sample.is_unhashed
         except DataError as error:  # There is no sample at all.
-            if not dataset.problems:
+            if not report.problems:
                 yield Finding.of(error)
         else:
-            if not (census.count or dataset.problems):
+            if not (census.count or report.problems):
                 yield Finding(severity="error", cause="no sample is selected, so none is verified")
         self.samples = census.count
         if content and is_unhashed:
             self.blind_spots = [_NO_HASHES]
-        yield from self._problems()
+        yield from self._problems(report)
         yield from census.findings()
-        yield from self._notes()
+        yield from self._notes(report)
         if reader is not None:
             yield from reader.check_fields(census)
             yield from self._shard_rules(reader, list(filter(None, census.paths)))
 
-    def _problems(self) -> Iterator[Finding]:
-        problems, self.dataset.problems = self.dataset.problems, []
+    def _problems(self, report: Report) -> Iterator[Finding]:
+        problems, report.problems = report.problems, []
         return map(Finding.of, problems)
 
-    def _notes(self) -> Iterator[Finding]:
+    def _notes(self, report: Report) -> Iterator[Finding]:
         """What other commands merely remark on."""
-        notes = self.dataset.notes
-        if line := notes.take(UNLISTED):
+        notes = report.notes
+        if line := notes.take("unlisted-tar"):
             yield Finding(severity="error", cause=f"extra shards: {line}")
-        if line := notes.take(CONCATENATED):
+        if line := notes.take("concatenated-gzip"):
             fails = self._reader is not None and not self._reader.reads_concatenated_gzip
-            yield Finding(severity="error" if fails else "warning", cause=line)
+            yield Finding(
+                severity="error" if fails else "warning", cause=line, code="concatenated-gzip"
+            )
 
     def _shard_rules(self, reader: "Reader", paths: list[str]) -> Iterator[Finding]:
         if not paths:
             self.blind_spots.append("with no shard files, only the rules on fields were checked")
         folders: dict[str, dict[str, list[str]]] = {}
-        jobs, executor = self.dataset.jobs, self.dataset.executor
-        checked = workers.ordered_map(reader.check_shard, paths, jobs, _seconds, executor)
+        checked = self.dataset.workers.map(reader.check_shard, paths, _seconds)
         for path, (findings, names) in zip(paths, checked, strict=True):
             yield from findings
             folder, name = os.path.split(path)

@@ -14,7 +14,7 @@ from shardtool.asr import pretrained
 from shardtool.asr.acoustic import recognise
 from shardtool.asr.pretrained import Pretrained
 from shardtool.asr.score import score
-from shardtool.errors import ShardtoolError
+from shardtool.base.errors import ShardtoolError
 from tests.asr.standin import RATE, best, converse, server
 from tests.helpers import json_lines, run
 

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from shardtool.audio.convert import FORMATS, Conversion, convert, cut, resample
 from shardtool.audio.decode import decode
 from shardtool.audio.info import AudioInfo
-from shardtool.errors import DataError, UsageError
+from shardtool.base.errors import DataError, UsageError
 from tests.audio.clips import by_ffmpeg, encoded, patched, probe_bytes, reference, signal
 
 

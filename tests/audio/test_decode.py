@@ -10,8 +10,8 @@ from numpy.testing import assert_array_equal
 
 from shardtool.audio import mp3
 from shardtool.audio.decode import decode, open_audio
-from shardtool.audio.quiet import quiet
-from shardtool.errors import DataError
+from shardtool.audio.quiet import quiet_for
+from shardtool.base.errors import DataError
 from tests.audio.clips import Counting, by_ffmpeg, encoded, patched, reference, signal, without_xing
 
 
@@ -129,7 +129,7 @@ def test_decoders_stay_quiet_but_python_does_not(capfd):
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(attempt, range(40)))
-    with quiet:
+    with quiet_for(b"ID3"):
         os.write(2, b"ours")
     assert capfd.readouterr() == ("", "ours")
     reference(data)

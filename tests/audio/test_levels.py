@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from shardtool.audio.levels import measure
-from shardtool.errors import DataError
+from shardtool.base.errors import DataError
 from tests.audio.clips import encoded, patched, reference, signal
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import shardtool
-from shardtool.errors import DataError
+from shardtool.base.errors import DataError
 from tests.audio.clips import encoded, signal
 from tests.helpers import rows, run, write_files
 

@@ -16,7 +16,7 @@ from shardtool.audio.info import AudioInfo
 from shardtool.audio.levels import measure
 from shardtool.audio.probe import probe
 from shardtool.audio.view import View, ViewFile
-from shardtool.errors import DataError, MissingExtraError
+from shardtool.base.errors import DataError, MissingExtraError
 from tests.audio.clips import (
     ID3V1,
     ID3V2,

@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from shardtool.audio.decode import decode
-from shardtool.errors import DataError
+from shardtool.base.errors import DataError
 from tests.audio.clips import by_ffmpeg, encoded, patched, reference, signal
 
 LONG = {

@@ -230,16 +230,20 @@ def test_a_long_recording_is_not_held_in_memory(tmp_path, monkeypatch, options):
     def shrink(name, size):
         module, _, constant = f"shardtool.{name}".rpartition(".")
         if module in sys.modules:
-            monkeypatch.setattr(sys.modules[module], constant, size, raising=False)
+            monkeypatch.setattr(sys.modules[module], constant, size)
 
     seconds = 30 if options.get("audio") == "opus" else 300
     noise = np.random.default_rng(0).integers(-9000, 9000, 16000 * seconds, dtype=np.int16)
     data = patched(encoded(samples=noise), 40, 0)
     source = write_files(tmp_path / "in", {"a.wav": data})
     shardtool.pack(source, tmp_path / "held", jobs=1, **options)
-    for module in ("field", "packing.audio", "packing.recipe"):
+    for module in ("core.field", "core.locators", "stages.convert", "stages.fbank"):
         shrink(f"{module}.LARGE_BYTES", 1 << 16)
-    for name in ("audio.reader.BLOCK_VALUES", "field._CHUNK_BYTES", "packing.audio._COPY_BYTES"):
+    for name in (
+        "audio.reader.BLOCK_VALUES",
+        "core.locators._CHUNK_BYTES",
+        "stages.convert._COPY_BYTES",
+    ):
         shrink(name, 1 << 15)
     monkeypatch.setattr(Scratch, "_path", str(tmp_path / "scratch"))
     tracemalloc.start()

@@ -10,11 +10,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
-from shardtool import limits
+from shardtool.base import limits
+from shardtool.base.errors import DataError
 from shardtool.decode import Decoder
 from shardtool.decode.npy import array_header, load_npy
 from shardtool.decode.tenbin import load_ten
-from shardtool.errors import DataError
 
 decode = Decoder().decode_field
 SHAPES = arrays.array_shapes(min_dims=0, min_side=0, max_side=3)

@@ -10,8 +10,8 @@ import pytest
 import soundfile
 
 from shardtool.audio.names import AUDIO_EXTENSIONS
+from shardtool.base.errors import DataError, MissingExtraError, ShardtoolError, UsageError
 from shardtool.decode import Continue, Decoder, handle_extension, register, registry
-from shardtool.errors import DataError, MissingExtraError, ShardtoolError, UsageError
 
 PAIRS = Path(__file__).parents[2] / "sample_data" / "pairs"
 decode = Decoder().decode_field

@@ -5,8 +5,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from shardtool.base.errors import DataError, MissingExtraError, UsageError
 from shardtool.decode import Decoder
-from shardtool.errors import DataError, MissingExtraError, UsageError
 
 Image = pytest.importorskip("PIL.Image")
 PIXELS = np.random.default_rng(0).integers(256, size=(5, 7, 3), dtype="u1")

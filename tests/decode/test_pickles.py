@@ -11,8 +11,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from shardtool.base.errors import DataError
 from shardtool.decode import Decoder
-from shardtool.errors import DataError
 
 decode = Decoder().decode_field
 trusting = Decoder(trust_pickles=True).decode_field

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from shardtool.audio.decode import Audio
+from shardtool.base.errors import DataError
 from shardtool.decode.summary import require_finite, summarise
-from shardtool.errors import DataError
 
 MEL = np.zeros((3, 80), "f4")
 MEL_SUMMARY = {"type": "array", "shape": [3, 80], "dtype": "float32"}

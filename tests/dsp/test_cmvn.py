@@ -5,8 +5,8 @@ import pickle
 import numpy as np
 import pytest
 
+from shardtool.base.errors import DataError, UsageError
 from shardtool.dsp.cmvn import Cmvn
-from shardtool.errors import DataError, UsageError
 
 FEATURES = np.random.default_rng(0).normal(15, 3, (5000, 80)).astype(np.float32)
 

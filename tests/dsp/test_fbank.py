@@ -9,10 +9,10 @@ import soxr
 from hypothesis import given
 from hypothesis import strategies as st
 
+from shardtool.base.errors import DataError, UsageError
+from shardtool.base.frames import Framing
 from shardtool.dsp.fbank import fbank, fbank_blocks
 from shardtool.dsp.signals import noise
-from shardtool.errors import DataError, UsageError
-from shardtool.frames import Framing
 
 KALDI = Framing()
 

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import soundfile
 
+from shardtool.base.errors import DataError, ShardtoolError, UsageError
 from shardtool.dsp.diagnose import diagnose, find_cap
 from shardtool.dsp.export import build_graphs, self_test
 from shardtool.dsp.graphs import Graphs
@@ -12,7 +13,6 @@ from shardtool.dsp.roundtrip import round_trip
 from shardtool.dsp.settings import StftSettings
 from shardtool.dsp.signals import noise, signal, sweep
 from shardtool.dsp.stft import stft
-from shardtool.errors import DataError, ShardtoolError, UsageError
 from tests.dsp import cases
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Here it loads before `Graphs` can say so.

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import soundfile
 
+from shardtool.base.errors import DataError, UsageError
 from shardtool.dsp import roundtrip
 from shardtool.dsp.profile import POINTS
 from shardtool.dsp.roundtrip import round_trip
@@ -13,7 +14,6 @@ from shardtool.dsp.settings import StftSettings
 from shardtool.dsp.signals import noise, signal
 from shardtool.dsp.stft import istft, stft
 from shardtool.dsp.transform import transform
-from shardtool.errors import DataError, UsageError
 from tests.dsp import cases
 
 DEFAULT = StftSettings()

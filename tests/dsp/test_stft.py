@@ -7,10 +7,10 @@ import soundfile
 from hypothesis import given
 from hypothesis import strategies as st
 
+from shardtool.base.errors import UsageError
 from shardtool.dsp.settings import WINDOWS, StftSettings
 from shardtool.dsp.signals import noise, sweep
 from shardtool.dsp.stft import istft, stft
-from shardtool.errors import UsageError
 from tests.dsp import cases
 
 methods = pytest.mark.parametrize("method", ["fft", "conv"])

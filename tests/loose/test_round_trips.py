@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import shardtool
-from shardtool.manifest.formulas import guarded, unguarded
+from shardtool.base.formulas import guarded, unguarded
 from tests.helpers import audio, npy, run, write_files
 
 TEXTS = {"a": "-one, two", "my_test_b": "'=é;+x", "c:d": "007"}

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import soundfile
 
-from shardtool.manifest import store
+from shardtool.core import rows as store
 from tests.helpers import audio, clips, npy, rows, run, tar, write_files
 
 
@@ -89,7 +89,7 @@ def test_the_time_axis_is_found_however_the_samples_arrive():
 
 
 def test_sorting_is_by_duration_then_key_or_else_by_frames(monkeypatch):
-    monkeypatch.setattr(store.RowStore, "memory_bytes", 500)
+    monkeypatch.setattr(store.RowFile, "memory_bytes", 500)
     lengths = {
         "c": (800, 8000),
         "b": (1600, 16000),

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import shardtool
-from shardtool.packing.balance import deal
+from shardtool.sinks.tars.balance import deal
 from tests.helpers import clips, rows, run, write_files
 
 

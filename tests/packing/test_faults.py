@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 import shardtool
-from shardtool.packing.destination import claim
+from shardtool.sets.commit import claim
 from tests.helpers import COMMAND, audio, clips, members, rows, run, snapshot, spawn, write_files
 
 

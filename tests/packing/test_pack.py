@@ -11,7 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import shardtool
-from shardtool import field, workers
+from shardtool.core import field
+from shardtool.engine import workers
 from tests.helpers import audio, clips, members, npy, rows, run, snapshot, spawn, tar, write_files
 
 
@@ -73,7 +74,7 @@ def test_the_same_bytes_for_any_number_of_jobs(tmp_path_factory, lengths, max_co
 
 def test_workers_need_no_fork(pairs, packed, monkeypatch):
     monkeypatch.setattr(workers, "POOL_SECONDS", 0)
-    monkeypatch.setattr("shardtool.workers.process.FORKS", False)
+    monkeypatch.setattr("shardtool.engine.process.FORKS", False)
     shardtool.pack(pairs, "set", max_count=5, jobs=2)
     assert snapshot("set") == snapshot(packed)
     assert shardtool.Verification("set", jobs=2).ok

@@ -7,8 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from shardtool import field, unzip
-from shardtool.tar import access
+from shardtool.core import field
+from shardtool.storage import zips as unzip
+from shardtool.storage.tar import access
 from tests.helpers import audio, clips, members, run, snapshot, spawn, tar, write_files
 from tests.sources.corpora import WAV, pcm, read, refusal, texts, told, zipped
 
@@ -65,7 +66,7 @@ def test_segments_do_not_inflate_their_recording_again(name, monkeypatch):
 
 def test_a_large_member_is_streamed(monkeypatch):
     monkeypatch.setattr(field, "LARGE_BYTES", 1000)
-    monkeypatch.setattr(field, "_CHUNK_BYTES", 5000)
+    monkeypatch.setattr(field, "_PIECE_BYTES", 5000)
     Path("c.zip").write_bytes(zipped({"a.wav": WAV}))
     run("unpack", "c.zip", "-o", "out")
     assert snapshot("out") == {"a.wav": WAV}

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import shardtool
-from shardtool.shards import index
-from shardtool.shards.shard import Shard
+from shardtool.sets import index
+from shardtool.sets.shard import Shard
 from shardtool.sources import detect
 from shardtool.sources.settings import Settings
 from tests.helpers import audio, members, npy, rows, run, tar, write_files
@@ -318,7 +318,7 @@ def test_nemo_tarred_sets():
     ):
         assert told(source)[:2] == (["_d_a-0-8000", "_d_a-sub1-8000-16000", "_d_b"], [])
     assert pcm(read()["_d_a-sub1-8000-16000"].read()) == pcm(WAV)[8000:]
-    plain = detect.read_sources(["c"], Settings(use_index=False))[0]
+    plain = detect.read(["c"], None, Settings(use_index=False), False)
     assert sum(isinstance(item, Shard) for item in plain) == 2
     Path("c/audio_1.tar").unlink()
     assert "audio_1.tar: the shard is missing" in refusal()

@@ -3,7 +3,8 @@ import tracemalloc
 import pytest
 from braceexpand import braceexpand
 
-from shardtool import UsageError, limits
+from shardtool import UsageError
+from shardtool.base import limits
 from shardtool.sources.patterns import expand
 
 

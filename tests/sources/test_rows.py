@@ -10,7 +10,7 @@ import pytest
 import soundfile
 
 import shardtool
-from shardtool.shards import shard
+from shardtool.sets import shard
 from tests.helpers import audio, clips, members, npy, rows, run, tar, write_files
 
 
@@ -100,12 +100,12 @@ def test_the_recording_of_a_span_is_checked_against_its_hash(command):
 
 def test_a_recording_is_hashed_once_for_all_its_spans(monkeypatch):
     run("pack", write_files("in", {"a.wav": audio(16000)}))
-    row, hashed, chunks = rows("shards")[0], [], shardtool.Field.chunks
+    row, hashed, chunks = rows("shards")[0], [], shardtool.Field.pieces
     spans = [
         {"key": f"k{n}", "fields": {"wav": row["fields"]["wav"] | {"span": [n, 99]}}}
         for n in range(9)
     ]
-    monkeypatch.setattr(shardtool.Field, "chunks", lambda f: hashed.append(f.path) or chunks(f))
+    monkeypatch.setattr(shardtool.Field, "pieces", lambda f: hashed.append(f.path) or chunks(f))
     run("pack", "-", "-o", "new", "-j1", stdin=lines(spans))
     assert len(hashed) == 1
 

@@ -1,7 +1,8 @@
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from shardtool import shell, storage
+from shardtool import storage
+from shardtool.storage import shell
 
 
 def test_a_command_runs_once_for_all_who_want_its_output():

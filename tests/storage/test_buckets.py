@@ -24,7 +24,7 @@ def placeless(found, *places):
     text = json.dumps(found)
     for place in places:
         text = text.replace(str(place), "")
-    return json.loads(text)
+    return json.loads(text, object_hook=lambda row: {n: row[n] for n in row if n != "stamp"})
 
 
 @pytest.mark.parametrize("options", [(), ("--gzip",), ("--shuffle",), ("--max-size", "300kB")])
@@ -93,7 +93,7 @@ def test_rows_lead_back_into_the_bucket(bucket, pairs):
 
 def test_a_file_that_grew_since_it_was_listed_is_read_whole(bucket):
     write_files(bucket.folder, {"a.wav": audio(800)})
-    sample = next(shardtool.open(bucket.url).samples(probed=False))
+    sample = next(shardtool.open(bucket.url).run(probed=False))
     bucket.client.pipe(f"{bucket.url}/a.wav", audio(9000))
     assert sample.read() == audio(9000)
 
@@ -134,7 +134,7 @@ def test_trainers_layouts(bucket, pairs, layout):
 def test_a_listing_of_several_pages_is_complete(bucket):
     names = {f"u{number:04d}.wav": b"" for number in range(2100)}
     write_files(bucket.folder, names)
-    samples = shardtool.open(bucket.url).samples(probed=False)
+    samples = shardtool.open(bucket.url).run(probed=False)
     assert [f"{sample.key}.wav" for sample in samples] == list(names)
     assert any("continuation-token" in request.target for request in bucket.proxy.requests)
 

@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 
 import shardtool
+from shardtool.engine.pool import pool_map
 from shardtool.storage import Scratch
 from shardtool.storage.remote import lease
-from shardtool.workers.pool import pool_map
 from tests.helpers import run, snapshot, write_files
 
 PACKING_UNTIL_KILLED = """

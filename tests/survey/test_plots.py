@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import soundfile
 
-from shardtool.field import Field
+from shardtool.core.field import Field
 from shardtool.survey import plots
 from shardtool.survey.sketch import sketch
 from shardtool.survey.thumbnail import png

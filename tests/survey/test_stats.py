@@ -60,7 +60,7 @@ def varied():
 def test_statistics_equal_numpy(varied, form, monkeypatch):
     monkeypatch.setattr(module, "_BATCH", 16)
     if form == "on cores":
-        monkeypatch.setattr(shardtool.workers, "POOL_SECONDS", 0)
+        monkeypatch.setattr(shardtool.engine.workers, "POOL_SECONDS", 0)
     if form == "piped":
         found = as_json("-", stdin=tar({p.name: p.read_bytes() for p in sorted(varied.iterdir())}))
     elif form == "loose":

@@ -11,10 +11,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from shardtool import limits
-from shardtool.tar import header, reader, seekable
-from shardtool.tar.streams import Stream, compression_of
-from shardtool.tar.writer import Block, Writer
+from shardtool.base import limits
+from shardtool.storage.tar import header, reader, seekable
+from shardtool.storage.tar.streams import Stream, compression_of
+from shardtool.storage.tar.writer import Block, Writer
 from tests.helpers import tar
 
 parts = st.text(st.characters(codec="utf-8", exclude_characters="/\0"), min_size=1, max_size=70)

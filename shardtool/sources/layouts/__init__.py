@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Iterator
 from importlib import import_module
 from typing import TYPE_CHECKING, NamedTuple
 
-from ...errors import DataError, ShardtoolError
-from ...sample import Item
+from ...base.errors import DataError, ShardtoolError
+from ...core.sample import Item
 
 if TYPE_CHECKING:
     from ..corpus import Corpus

@@ -5,7 +5,7 @@ Those without a table are loose files, which `labels.py` labels.
 
 from collections.abc import Iterator
 
-from ...sample import Item
+from ...core.sample import Item
 from .. import columns
 from ..table import Table, several
 from . import ENDINGS, Layout

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from ...notes import Note
-from ...sample import Item
+from ...base.report import Note
+from ...core.sample import Item
 from .. import columns
 from ..table import Table, one_for_each_split
 from . import Layout

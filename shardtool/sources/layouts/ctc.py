@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from ...errors import DataError
-from ...sample import Item, Sample, make_key
+from ...base.errors import DataError
+from ...core.sample import Item, Sample, make_key
 from ..cells import describe
 from ..splits import as_split
 from ..table import Table

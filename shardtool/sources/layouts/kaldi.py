@@ -5,8 +5,8 @@ import shlex
 from collections.abc import Iterator
 from contextlib import suppress
 
-from ...errors import DataError
-from ...sample import Item, Sample, make_key
+from ...base.errors import DataError
+from ...core.sample import Item, Sample, make_key
 from ..cells import channel_number, declare, describe, seconds
 from ..corpus import composed
 from ..table import Table

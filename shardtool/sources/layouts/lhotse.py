@@ -5,8 +5,8 @@ from typing import Any
 
 import msgspec
 
-from ...errors import DataError
-from ...sample import Item, Sample, make_key
+from ...base.errors import DataError
+from ...core.sample import Item, Sample, make_key
 from ..cells import declare, describe
 from ..rows import Row, json_rows
 from ..splits import as_split

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ...sample import Item, Sample
+from ...core.sample import Item, Sample
 from ..cells import describe
 from ..table import Table
 from . import Layout

@@ -11,10 +11,10 @@ from functools import partial
 from itertools import chain, dropwhile, islice
 from typing import NamedTuple
 
-from ...errors import DataError, ShardtoolError, UsageError
-from ...manifest.speaker import SPEAKER_KEYS
-from ...notes import Note
-from ...sample import Item, Sample
+from ...base.errors import DataError, ShardtoolError, UsageError
+from ...base.report import Note
+from ...core.meta import SPEAKER_KEYS
+from ...core.sample import Item, Sample
 from .. import columns, rows
 from ..cells import describe, is_normalised, is_number, mostly, take_speaker
 from ..corpus import name_part, stem_of

@@ -7,12 +7,12 @@ from contextlib import suppress
 from copy import copy
 from functools import cache
 
-from ...errors import DataError, ShardtoolError
-from ...field import Field
-from ...limits import TEXT_BYTES
-from ...notes import Note
-from ...sample import Item, Sample, make_key
-from ...text import decode_text
+from ...base.errors import DataError, ShardtoolError
+from ...base.limits import TEXT_BYTES
+from ...base.report import Note
+from ...base.text import decode_text
+from ...core.field import Field
+from ...core.sample import Item, Sample, make_key
 from ..archive import members_of
 from ..cells import channel_number, declare, describe, seconds, take_speaker
 from ..columns import Parts

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from copy import copy
 
-from ...errors import DataError
-from ...field import Field
-from ...sample import Item, Sample, make_key
+from ...base.errors import DataError
+from ...core.field import Field
+from ...core.sample import Item, Sample, make_key
 from ..archive import members_of
 from ..cells import declare
 from ..rows import Row, json_rows

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ...sample import Item
+from ...core.sample import Item
 from .. import columns
 from ..table import Table, one_for_each_split
 from . import ENDINGS, Layout

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from ...errors import DataError
-from ...sample import Item, Sample
+from ...base.errors import DataError
+from ...core.sample import Item, Sample
 from ..cells import describe
 from ..table import Table
 from . import Layout

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ...sample import Item, Sample
+from ...core.sample import Item, Sample
 from ..cells import declare, describe, seconds, take_speaker
 from ..columns import Parts
 from ..rows import Row, peek, toolkit_rows

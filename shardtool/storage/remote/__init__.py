@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 from functools import partial
 from typing import Any, BinaryIO
 
-from ...errors import DataError, ShardtoolError, UsageError
+from ...base.errors import DataError, ShardtoolError, UsageError
 from .. import lease, local
 from ..paths import is_web
 from ..scratch import Scratch

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
-from ...errors import DataError, MissingExtraError, ShardtoolError, UsageError, import_extra
+from ...base.errors import DataError, MissingExtraError, ShardtoolError, UsageError, import_extra
 from ..paths import is_web, without_secrets
 from ..status import DeniedError, unreadable
 from . import s3

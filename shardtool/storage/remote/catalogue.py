@@ -11,7 +11,7 @@ from typing import Any
 
 from xxhash import xxh3_64_intdigest
 
-from ...errors import DataError, ShardtoolError
+from ...base.errors import DataError, ShardtoolError
 from ..status import Status
 from . import calls
 

@@ -8,8 +8,8 @@ from concurrent.futures import Future
 from functools import partial
 from typing import Any
 
-from ... import limits
-from ...errors import ShardtoolError
+from ...base import limits
+from ...base.errors import ShardtoolError
 from ..status import Wanted
 from . import calls, catalogue
 

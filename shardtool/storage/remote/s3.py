@@ -4,8 +4,8 @@ from datetime import datetime
 from email.utils import parsedate_to_datetime
 from typing import Any
 
-from ... import limits
-from ...errors import import_extra
+from ...base import limits
+from ...base.errors import import_extra
 
 _PART_BYTES = 16 * limits.MIB
 _PARTS_AT_ONCE = 4  # Each is in memory, in every worker.

@@ -13,7 +13,7 @@ import aiohttp
 from fsspec.asyn import sync
 from fsspec.implementations.http import HTTPFileSystem
 
-from ... import limits
+from ...base import limits
 from .. import local
 from ..scratch import Scratch
 

@@ -1,0 +1,1 @@
+"""Runs samples through stages: in this process, on every core, or on a cluster."""

@@ -1,1 +1,0 @@
-"""Rows: choosing, ordering and writing them."""

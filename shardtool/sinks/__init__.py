@@ -1,0 +1,1 @@
+"""Where samples end: tars, loose files, manifests and indexes."""

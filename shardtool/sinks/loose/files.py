@@ -1,0 +1,99 @@
+"""Writing below a folder, never outside it and never over a file."""
+
+import os
+from collections.abc import Iterable
+
+from ... import storage
+from ...audio.convert import Conversion, convert
+from ...base.errors import DataError, ShardtoolError
+from ...base.tasks import defer_signals
+from ...core.probe import plain
+from ...core.roles import extension
+from ...core.sample import Sample
+
+File = tuple[str, Iterable[bytes]]
+"""A name and its content."""
+
+
+def field_file(sample: Sample, name: str, *, expand: bool = False) -> File:
+    """A field, named for what it holds: a segment of an MP3 is a FLAC. `expand` undoes `.gz`."""
+    field, inner = sample.fields[name], name.removesuffix(".gz")
+    if not (field.is_cut or (expand and inner != name)):
+        return name, sample.pieces(name)
+    try:
+        field = plain(name, field)
+        part = field.span, field.channel
+        cut = convert(field.source(), Conversion(), *part) if field.is_cut else None
+    except ShardtoolError as error:
+        raise sample.locate(error, name) from None
+    if cut is None:
+        return inner, [field.stored()]
+    return inner.removesuffix(extension(name)) + cut[0], [cut[1]]
+
+
+class Output:
+    """A folder, by its real path, for the length of one run."""
+
+    def __init__(self, folder: str, mark: str, resumes: bool) -> None:
+        self.folder = folder
+        self._mark = mark
+        """The file that tells of this run. One that is refused before it writes leaves none."""
+        self._resumes = self._is_marked = resumes
+        self._made: set[str] = set()
+
+    @defer_signals()
+    def write_together(self, files: Iterable[File]) -> None:
+        """All of the files, or none. Each gets its name only once it is complete."""
+        written: list[str] = []
+        try:
+            for name, chunks in files:
+                path = self._path_of(name)
+                if (self._resumes or not self._is_marked) and storage.exists(path):
+                    if not (self._resumes and _holds(path, chunks)):
+                        raise self._taken(path)
+                    continue
+                if not self._is_marked:
+                    storage.write_new(self._mark, [])
+                    self._is_marked = True
+                if not storage.write_new(path, chunks):
+                    raise self._taken(path)
+                written.append(path)
+        except BaseException:
+            for path in written:
+                storage.remove(path)
+            raise
+
+    def _taken(self, path: str) -> DataError:
+        cause, remedy = "the file exists already", "unpack into an empty folder"
+        if self._resumes:
+            cause, remedy = f"{cause}, and holds something else", "move it away"
+        return DataError(cause, path=path, remedy=f"{remedy}, and see that no key is used twice")
+
+    def _path_of(self, name: str) -> str:
+        """Its folder is made too."""
+        if name[0] in "./" or "/." in name or "//" in name or "\0" in name:
+            parts = [part for part in name.split("/") if part not in ("", ".")]
+            if ".." in parts or "\0" in name:
+                raise DataError("the key leads out of the output folder")
+            name = "/".join(parts)
+        path = f"{self.folder}/{name}"
+        self._make(path.rpartition("/")[0])
+        return path
+
+    def _make(self, folder: str) -> None:
+        if folder in self._made:
+            return
+        if folder != self.folder:
+            self._make(folder.rpartition("/")[0])
+            # A link that is there already could lead anywhere.
+            if os.path.islink(folder) and not storage.lies_in(storage.real(folder), self.folder):
+                raise DataError("a link leads out of the output folder", path=folder)
+        storage.make_folder(folder)
+        self._made.add(folder)
+
+
+def _holds(path: str, chunks: Iterable[bytes]) -> bool:
+    if os.path.islink(path) or not storage.is_file(path):
+        return False
+    with storage.open_file(path) as file:
+        return all(file.read(len(chunk)) == chunk for chunk in chunks) and not file.read(1)

@@ -1,0 +1,117 @@
+"""The way in, and the plain layout."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from functools import partial
+from importlib import import_module
+from typing import Any
+
+import msgspec
+from xxhash import xxh3_64, xxh3_64_hexdigest
+
+from ... import storage
+from ...base.errors import UsageError
+from ...base.report import Note
+from ...base.tasks import advance, thread_map
+from ...core.sample import Sample
+from ...dataset import Dataset, Source, opened
+from ...engine.chunk import Chunk, Place, Stage, flattened
+from ...sources.splits import as_split, split_of
+from ...sources.unfinished import RUNS
+from ...stages.apply import Apply
+from .files import Output, field_file
+from .held import Held
+from .run import has_begun, is_unused, writing
+
+LAYOUTS = ("plain", "audiofolder", "ctc")
+
+_UPLOADS = 32
+_SPLITS_LOST = (
+    "each split has its own folder, but their names will not all be read back as these splits; "
+    "--layout audiofolder records them"
+)
+
+
+def unpack(
+    source: Source | Iterable[Source] | Dataset,
+    out: Source,
+    *,
+    layout: str = "plain",
+    **options: Any,
+) -> int:
+    """Write the samples below `out`, and return their number.
+
+    The plain layout has each field as `KEY.FIELD`; "audiofolder" is Hugging Face's, and "ctc" the
+    TIMIT loader's. Nothing is written outside `out`, or over a file, and the same call
+    finishes one that was interrupted. `options` are `Dataset`'s.
+    """
+    if layout not in LAYOUTS:
+        raise UsageError(f"unknown layout {layout!r}", remedy=f"use {', '.join(LAYOUTS)}")
+    folder = storage.real(os.fspath(out))
+    dataset = opened(source, options).replace(avoid=folder, needs_time_axis=layout == "ctc")
+    if layout == "plain":
+        return _unpack_plain(dataset, folder)
+    # Tables from an earlier run could not be extended, and loaders would miss the new samples.
+    cause = f"the {layout} layout needs a new or empty folder"
+    if not (is_unused(folder) or storage.is_folder(f"{folder}/{RUNS}")):
+        raise UsageError(cause, path=os.fspath(out), remedy="choose another")
+    module = import_module(f".{layout}", __package__)
+    samples = Held(dataset, module.check)
+    run = f"{layout}-{_digest_of_keys(samples)}"
+    if not (is_unused(folder) or has_begun(folder, run)):
+        cause += ", and this one holds an unfinished run with other samples or another layout"
+        raise UsageError(cause, path=os.fspath(out), remedy="empty it, or choose another")
+    with writing(folder, run) as output:
+        count: int = module.write(samples, output, samples.report.notes)
+    return count
+
+
+def _digest_of_keys(samples: Held) -> str:
+    digest = xxh3_64()
+    for sample in samples:
+        digest.update(msgspec.json.encode([sample.key, sample.split, list(sample.fields)]))
+    return digest.hexdigest()
+
+
+def _digest_of_choice(dataset: Dataset) -> str:
+    """Of all that decides which samples a dataset gives, for when they are not known ahead."""
+    sources = [source if source == "-" else storage.real(source) for source in dataset.sources]
+    options = sorted(item for item in dataset.options.items() if item[0] != "skip_bad")
+    return xxh3_64_hexdigest(ascii([sources, options]).encode())
+
+
+def _unpack_plain(dataset: Dataset, folder: str) -> int:
+    report = dataset.new_report()
+    with writing(folder, f"plain-{_digest_of_choice(dataset)}") as output:
+        write = partial(_write_plain, output)
+        stage = _Upload(write, place=Place.COORDINATOR) if storage.is_url(folder) else Apply(write)
+        lost = Counter(dataset.run([stage], report, probed=False))
+    if lost[True]:
+        report.notes.add(Note(_SPLITS_LOST, matters=True))
+    return lost.total()
+
+
+class _Upload(Apply):
+    """Small uploads wait for the network, and not for a core."""
+
+    def __call__(self, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
+        for chunk in thread_map(
+            partial(Stage.apply, self), (Chunk([item]) for item in flattened(chunks)), _UPLOADS
+        ):
+            advance(sum(type(item) is bool for item in chunk.items))
+            yield chunk
+
+
+def _write_plain(output: Output, sample: Sample) -> bool:
+    """Returns whether the paths fail to tell the sample's split."""
+    stem, split = sample.key, sample.split
+    if split is not None and not (_tells(stem, split) or stem.startswith(f"{split}/")):
+        stem = f"{as_split(split) or '_'}/{stem}"  # Or else test would be mixed with train.
+    fields = (field_file(sample, name) for name in sample.fields)
+    output.write_together((f"{stem}.{name}", chunks) for name, chunks in fields)
+    return split is not None and not _tells(stem, split)
+
+
+def _tells(stem: str, split: str) -> bool:
+    return split_of(stem.rpartition("/")[0]) == split.lower()

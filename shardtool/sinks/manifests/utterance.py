@@ -1,0 +1,149 @@
+"""A sample as trainers' manifests see it: a file of audio, or a stretch of one, and its text."""
+
+import math
+import os
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import msgspec
+
+from ...base.errors import DataError, ShardtoolError
+from ...base.report import Note, Report
+from ...core.field import Field
+from ...core.meta import as_text, speaker_in
+from ...core.probe import probe
+from ...core.sample import Sample, make_key
+from ...dataset import Dataset
+
+UNPACK_FIRST = "run `shardtool unpack --layout audiofolder` first"
+
+
+class Utterance(msgspec.Struct, kw_only=True, gc=False):
+    key: str
+    path: str
+    is_segment: bool
+    start: int
+    stop: int
+    rate: int
+    channels: int
+    text: str | None
+    split: str | None
+    meta: dict[str, Any]
+    channel: int | None = None
+    """The one that is meant, of a file with several."""
+    codec: str | None = None
+
+    @property
+    def speaker(self) -> str | None:
+        return as_text(speaker_in(self.meta))
+
+    @property
+    def duration(self) -> float:
+        return seconds(self.stop - self.start, self.rate)
+
+    @property
+    def times(self) -> tuple[float, float]:
+        """Start and end within the recording."""
+        return seconds(self.start, self.rate), seconds(self.stop, self.rate)
+
+
+def seconds(samples: int, rate: int) -> float:
+    """A time that gives `samples` back, whether a reader rounds or, like WeNet, truncates."""
+    time = samples / rate
+    return time if time * rate >= samples else math.nextafter(time, math.inf)
+
+
+def loose_path(name: str, field: Field) -> str | None:
+    """The file that holds the field and nothing else, if there is one."""
+    is_inside = field.offset is not None or field.member is not None or field.data is not None
+    return None if is_inside or name.endswith(".gz") else field.path
+
+
+def utterances(dataset: Dataset, report: Report) -> Iterator[Utterance]:
+    return dataset.map_as_one(_utterance, content=False, report=report)
+
+
+def all_or_none_transcribed(dataset: Dataset, report: Report) -> Iterator[Utterance]:
+    """For trainers that take a missing transcript for silence. A list with none is for decoding."""
+    waiting: list[Utterance] = []
+    has_text = False
+    for utterance in utterances(dataset, report):
+        if utterance.text is None:
+            waiting.append(utterance)
+        else:
+            has_text = True
+        while has_text and waiting:
+            cause = "the sample has no transcript, which a trainer would take for silence"
+            remedy = "give it one, or leave such samples out with --skip-bad"
+            report.reject(DataError(cause, key=waiting.pop().key, remedy=remedy))
+        if utterance.text is not None:
+            yield utterance
+    if waiting:
+        report.notes.add(Note("no sample has a transcript, so the list is only fit for decoding"))
+    yield from waiting
+
+
+def _utterance(sample: Sample) -> Utterance:
+    name = sample.audio_field
+    if name is None or not (sample.num_samples and sample.sample_rate and sample.channels):
+        raise DataError("the sample has no audio, which this format needs")
+    field = sample.fields[name]
+    if (path := loose_path(name, field)) is None:
+        raise ShardtoolError(
+            "this format needs loose audio files, not audio in a shard, archive or pipe",
+            remedy=f"{UNPACK_FIRST}, or see `pack --layout`",
+        )
+    start, stop = field.span or (0, sample.num_samples)
+    return Utterance(
+        key=sample.key,
+        path=path,
+        is_segment=field.span is not None,
+        start=start,
+        stop=stop,
+        rate=sample.sample_rate,
+        channels=sample.channels,
+        text=sample.text,
+        split=sample.split,
+        meta=sample.meta or {},
+        channel=field.channel,
+        codec=field.codec,
+    )
+
+
+class Recording(NamedTuple):
+    id: str
+    length: int
+    channels: int
+
+
+class Recordings:
+    """Gives each audio file one id of its own, and measures all of it."""
+
+    def __init__(self) -> None:
+        self._by_path: dict[str, Recording] = {}
+        self._taken: set[str] = set()
+
+    def of(self, utterance: Utterance) -> Recording:
+        if (known := self._by_path.get(utterance.path)) is not None:
+            return known
+        name, size = utterance.key, (utterance.stop, utterance.channels)
+        if utterance.is_segment or utterance.channel is not None:
+            stem = os.path.splitext(os.path.basename(utterance.path))[0]
+            name, size = one_word(make_key(stem)), _length_and_channels(utterance)
+        while name in self._taken:
+            name = f"{name}-{len(self._taken)}"
+        self._taken.add(name)
+        return self._by_path.setdefault(utterance.path, Recording(name, *size))
+
+
+def one_word(name: str) -> str:
+    """`name` with `_` for white space and control characters."""
+    if name.isprintable():
+        return name.replace(" ", "_")
+    return "".join(letter if letter.isprintable() and letter != " " else "_" for letter in name)
+
+
+def _length_and_channels(utterance: Utterance) -> tuple[int, int]:
+    whole = Sample(key=utterance.key, fields={"wav": Field(utterance.path)})
+    probe(whole)
+    return whole.num_samples or 0, whole.channels or 0

@@ -1,0 +1,56 @@
+"""Files that name samples by key, one a line. `-` is standard input."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import nullcontext
+
+from .. import storage
+from ..base.errors import DataError, ShardtoolError
+from ..base.text import check_encoding, read_lines
+
+_SAID = "shardtool failed here, so this output is incomplete"
+FAILED = (
+    f'{{"SHARDTOOL_FAILED":true,"key":"{_SAID}","duration":0,"num_samples":0,"num_frames":0,'
+    '"text":"incomplete","meta":{},"fields":{}}'
+)
+"""The last line of a command that fails. It is enough of a row to pass through `jq`.
+
+Its first name stays first even when names are sorted, so the start of a line tells it.
+"""
+# With that name gone, its key still tells it: in JSON, in CSV or alone.
+_STARTS = ('{"SHARDTOOL_FAILED":', f'{{"key":"{_SAID}', f'"{_SAID}', _SAID)
+
+
+def unless_failed(lines: Iterator[tuple[int, str]], path: str) -> Iterator[tuple[int, str]]:
+    """The same lines. A short input is no bad sample, so nothing carries on past that one."""
+    for line in lines:
+        if line[1].startswith(_STARTS):
+            cause = "it is incomplete: the shardtool command that wrote it failed"
+            raise ShardtoolError(cause, path=path, line=line[0])
+        yield line
+
+
+def read_keys(path: str) -> list[str]:
+    return [line for _, line in _lines(path, None)]
+
+
+def read_texts(path: str, encoding: str | None = None) -> dict[str, str]:
+    """Each key's text, which follows it after a tab, or else a space, as in Kaldi's `text`."""
+    if encoding is not None:
+        check_encoding(encoding)
+    texts: dict[str, str] = {}
+    for number, line in _lines(path, encoding):
+        key, *text = map(str.strip, line.split("\t" if "\t" in line else None, 1))
+        if not text or texts.setdefault(key, text[0]) != text[0]:
+            cause = f"{key} is given two texts" if text else "no text follows a space or tab"
+            raise DataError(cause, path=path, line=number, remedy="write a key and its text")
+    if not texts:
+        raise DataError("it is empty", path=path)
+    return texts
+
+
+def _lines(path: str, encoding: str | None) -> Iterator[tuple[int, str]]:
+    with nullcontext(sys.stdin.buffer) if path == "-" else storage.open_file(path) as file:
+        for number, line in unless_failed(read_lines(file.read, path, encoding), path):
+            if line := line.lstrip("\ufeff").strip():  # Files that were joined keep their BOMs.
+                yield number, line

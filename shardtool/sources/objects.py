@@ -1,0 +1,124 @@
+"""Samples or dicts that a program gives, such as those of its own generator."""
+
+import io
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import msgspec
+
+from .. import storage
+from ..audio.depth import Depth
+from ..audio.probe import probe
+from ..base.errors import DataError
+from ..core.field import Field
+from ..core.roles import extension, roles_of
+from ..core.sample import Item, Sample, from_json, make_key, to_json
+from . import manifest
+from .cells import describe
+from .settings import Settings
+
+
+def read(objects: Iterable[Any], settings: Settings) -> Iterator[Item]:
+    for number, given in enumerate(objects, 1):
+        try:
+            yield _sample_of(given, settings)
+        except DataError as error:
+            yield error.at(line=number)
+
+
+def _sample_of(given: Any, settings: Settings) -> Sample:
+    """The given one stays as it is."""
+    if isinstance(given, Sample):
+        sample = from_json(to_json(given))
+        sample.key = make_key(sample.key)
+        return describe(sample, sample.text, sample.meta)
+    if not isinstance(given, Mapping):
+        raise DataError(f"a {type(given).__name__} is neither a Sample nor a dict")
+    if isinstance(given.get("fields"), Mapping):
+        return manifest.sample_of(_as_json(given).decode(), os.getcwd(), settings)
+    rest = {str(name): value for name, value in given.items() if value is not None}
+    if not isinstance(key := rest.pop("__key__", None) or rest.pop("key", None), str | int):
+        raise DataError("the dict has no key", remedy="give each a string as `key`")
+    split, text = rest.pop("split", None), rest.pop("text" if "text" in rest else "txt", None)
+    sample = Sample(key=make_key(str(key)), split=split and str(split), fields={})
+    meta: dict[str, Any] = {}
+    try:
+        for name, value in rest.items():
+            if name in ("meta", "json") and isinstance(value, Mapping):
+                meta |= value
+            elif made := _field_of(name.lower(), value):
+                if sample.fields.setdefault(*made) is not made[1] or "/" in made[0]:
+                    raise DataError(f"{made[0]!r} cannot name a field, or names one twice")
+            elif not name.startswith("__"):  # Such as webdataset's `__url__`.
+                meta[name] = value
+        if not sample.fields and text is None:
+            raise DataError("the dict has no audio, array or text")
+        text = text.decode(errors="strict") if isinstance(text, bytes) else text
+        return describe(sample, text, _plain(meta))
+    except (TypeError, ValueError) as error:
+        raise DataError(f"the dict cannot be stored: {error}", key=sample.key) from None
+    except DataError as error:
+        raise error.at(key=sample.key) from None
+
+
+def _field_of(name: str, value: Any) -> tuple[str, Field] | None:
+    """The field's name and the field, or None for a value that is metadata."""
+    is_audio = name == "audio" or bool(roles_of((name,)).audio)
+    if is_audio and isinstance(value, Mapping):  # As Hugging Face gives it.
+        waveform = value.get("array"), value.get("sampling_rate")
+        value = value.get("bytes") or (value.get("path") if waveform[0] is None else waveform)
+    if is_audio and isinstance(value, tuple | list):
+        return f"{name.removesuffix(extension(name))}wav", Field.inline(_wav(*value))
+    if isinstance(value, bytes):
+        field = Field.inline(value)
+    elif isinstance(value, os.PathLike) or (is_audio and isinstance(value, str)):
+        field = Field(storage.absolute(os.fspath(value)))
+    elif is_audio:
+        raise DataError(f"{name} must be a path, bytes, or a waveform and its rate")
+    elif getattr(value, "ndim", 0) or extension(name) == "npy":
+        import numpy as np
+
+        np.save(file := io.BytesIO(), np.asarray(value), allow_pickle=False)
+        return name if extension(name) == "npy" else f"{name}.npy", Field.inline(file.getvalue())
+    elif "." in name or name == "cls":
+        return name, Field.inline(value.encode() if isinstance(value, str) else _as_json(value))
+    else:
+        return None
+    if name == "audio":
+        container = probe(field.peek(), field.size or 0, field.read_at).codec.partition("/")[0]
+        name = container if roles_of((container,)).audio else "wav"  # Packing mends a wrong name.
+    return name, field
+
+
+def _wav(waveform: Any, rate: int) -> bytes:
+    """Of 16 bits where that loses nothing, else of floats."""
+    import numpy as np
+
+    from ..audio.encode import encode
+
+    values = np.asarray(waveform)
+    values = values / 32768 if values.dtype == np.int16 else values
+    if values.dtype.kind != "f" or values.ndim not in (1, 2) or not 0 < rate == int(rate):
+        raise ValueError("a waveform is floats or int16, shaped (N,) or (N, C), with its rate")
+    if values.ndim == 2 and values.shape[1] > len(values):
+        raise ValueError(f"a waveform has its channels last, but this is shaped {values.shape}")
+    steps = values * 32768.0
+    is_16_bit = np.array_equal(steps, steps.round().clip(-32768, 32767))
+    depth, channels = Depth(16) if is_16_bit else Depth(32, True), values[0:1].size
+    encode(file := io.BytesIO(), [values.astype(np.float32)], "wav", int(rate), channels, depth)
+    return file.getvalue()
+
+
+def _plain(value: Any) -> Any:
+    return msgspec.to_builtins(value, enc_hook=_from_numpy, str_keys=True)
+
+
+def _as_json(value: Any) -> bytes:
+    return msgspec.json.encode(_plain(value))
+
+
+def _from_numpy(value: Any) -> Any:
+    if not hasattr(value, "tolist"):
+        raise TypeError(f"JSON cannot hold a {type(value).__name__}")
+    return value.tolist()

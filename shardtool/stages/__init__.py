@@ -1,0 +1,1 @@
+"""What can be done to samples between a source and a sink; a file for each."""

@@ -1,0 +1,31 @@
+"""Refusing a key that is taken, and a split that no shard can be named after."""
+
+import msgspec
+
+from ..base.errors import DataError
+from ..core.keys import KeyPlaces
+from ..core.sample import Sample
+from ..engine.chunk import Place, Stage
+from ..sets.index import is_name
+
+_KEY_IN_PATH = "/\0."  # Without their keys, the paths of neighbours are mostly the same.
+
+
+class UniqueKeys(Stage):
+    taken: KeyPlaces = msgspec.field(default_factory=KeyPlaces)
+    splits: set[str | None] = msgspec.field(default_factory=lambda: {None})
+
+    place = Place.COORDINATOR
+
+    def each(self, sample: Sample) -> None:
+        if sample.split not in self.splits:
+            if not is_name(sample.split or ""):
+                cause = f"the split {sample.split!r} cannot be part of a file name"
+                raise DataError(cause, remedy="use letters, digits, - and _")
+            self.splits.add(sample.split)
+        main, in_path = sample.main_field, f"/{sample.key}."
+        place = main.path.replace(in_path, _KEY_IN_PATH) if main and main.path else ""
+        if (first := self.taken.add(sample.key, place)) is not None:
+            first = first.replace(_KEY_IN_PATH, in_path) or "an earlier sample"
+            cause = f"the key is already used by {first}"
+            raise DataError(cause, remedy="rename one, or leave it out")
