@@ -32,9 +32,8 @@ def shardtool(*arguments):
 
 def call(function, *arguments):
     """The command that calls a scenario's function with these arguments as strings."""
-    code = (
-        f"import sys; from {function.__module__} import {function.__name__} as f; f(*sys.argv[1:])"
-    )
+    start = "import sys; sys.path.append(sys.path.pop(0))"  # The installed shardtool comes first.
+    code = f"{start}; from {function.__module__} import {function.__name__} as f; f(*sys.argv[1:])"
     return [sys.executable, "-c", code, *arguments]
 
 

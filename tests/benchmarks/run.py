@@ -9,12 +9,13 @@ import statistics
 import subprocess
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import shardtool
 import shardtool_cli
 
-from .harness import Bench
+from .harness import SHARDTOOL, Bench
 
 SCENARIOS = sorted(path.stem for path in Path(__file__).with_name("scenarios").glob("[a-z]*.py"))
 DISK = Path(tempfile.gettempdir(), "shardtool-bench")
@@ -41,6 +42,14 @@ def seconds(command, race, bench):
     return time.perf_counter() - start
 
 
+def against(environment, race):
+    def moved(text):
+        return str(text).replace(str(Path(SHARDTOOL).parent), str(Path(environment, "bin")))
+
+    peer = moved(race.ours) if isinstance(race.ours, str) else list(map(moved, race.ours))
+    return replace(race, peer_name="the baseline", peer=peer, target=1)
+
+
 def verdict(ratio, target):
     if target is None:
         return "none"
@@ -54,6 +63,7 @@ def main():
     parser.add_argument("--disk", default=DISK, help="for the corpora that are read cold")
     parser.add_argument("--runs", type=int, default=5, help="of each side; the median counts")
     parser.add_argument("--only", default="", help="only the races with this in their title")
+    parser.add_argument("--baseline", help="a virtual environment whose shardtool is every peer")
     arguments = parser.parse_args()
     for package in (shardtool, shardtool_cli):  # As installing a wheel does.
         compileall.compile_dir(Path(package.__file__).parent, quiet=1)
@@ -64,6 +74,8 @@ def main():
         for race in importlib.import_module(f".scenarios.{name}", __package__).races(bench):
             if arguments.only not in race.title:
                 continue
+            if arguments.baseline:
+                race = against(arguments.baseline, race)
             seconds(race.ours, race, bench)  # Warms the caches for both.
             sides = race.ours, race.peer
             runs = [[seconds(side, race, bench) for side in sides] for _ in range(arguments.runs)]

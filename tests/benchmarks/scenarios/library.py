@@ -26,6 +26,16 @@ def races(bench):
     ours = call(look_up, few)
     yield Race(f"{LOOK_UPS:,} look-ups, 40,000", ours, "tarfile", call(look_up_with_tarfile, few))
     yield growth(f"{LOOK_UPS:,} look-ups", call(look_up, many), ours)
+    sides = call(first_batch, bench.shards("million")), call(first_batch, few)
+    yield Race(
+        "`Loader`, first batch of a million", sides[0], "the same of 40,000", sides[1], 1 / 25
+    )
+
+
+def first_batch(folder):
+    from shardtool import Loader
+
+    next(iter(Loader(folder, max_frames=200)))
 
 
 def iterate(folder):

@@ -21,6 +21,9 @@ def races(bench):
         resharding = pack(bench.shards(name), "--max-count", 700)
         yield Race(f"resharding, {name}", resharding, "`pack` of the folder", pack(corpus), 1 / 1.3)
 
+    peer = call(pack_with_webdataset, bench.corpus("tiny"), bench.out)
+    yield Race("`pack`, tiny", pack(bench.corpus("tiny")), "webdataset", peer)
+
     corpus = bench.corpus("long")
     pigz = f"tar -c {quote(str(corpus))} | pigz -1 > {quote(str(bench.out))}"
     yield Race("`pack --gzip`, long", pack(corpus, "--gzip"), "tar and pigz -1", pigz, 3)
