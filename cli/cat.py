@@ -7,7 +7,7 @@ from . import options, output
 
 
 @options.command("cat")
-@click.argument("source", type=click.Path(readable=False))
+@click.argument("source", type=options.PATH)
 @click.argument("name", metavar="KEY[.FIELD]")
 @options.locating
 @options.skip_bad

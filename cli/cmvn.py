@@ -2,6 +2,7 @@ from typing import Any
 
 from . import options, output
 from .options import flag, number
+from .output import counted
 
 
 @options.command("cmvn", "Write global mean and variance statistics.")
@@ -14,7 +15,7 @@ from .options import flag, number
 @options.reading
 @options.cluster
 def command(
-    out: str | None, from_audio: bool, rate: int | None, bins: int | None, quiet: bool, **given: Any
+    out: str | None, from_audio: bool, rate: int | None, bins: int | None, **given: Any
 ) -> None:
     """Write global mean and variance statistics, as WeNet and PaddleSpeech read them.
 
@@ -27,16 +28,14 @@ def command(
     """
     from shardtool.analysis.cmvn import gather
     from shardtool.base.frames import Framing
-    from shardtool.base.report import counted
     from shardtool.core.features import Features
 
     framing = Framing(given["frame_length"], given["frame_shift"])
     features = Features(from_audio=from_audio, rate=rate, bins=bins, framing=framing)
     dataset = options.open_dataset(**given)
     with output.destination(out) as file:
-        with output.reading(dataset, quiet, "summing"):
+        with output.reading(dataset, "summing"):
             statistics, count, kind = gather(dataset, features)
         output.write_lines([statistics.to_json().encode()], file)
-    if not quiet:
-        frames, samples = counted(statistics.frames, "frame(s)"), counted(count, "sample(s)")
-        output.tell(f"{frames} in {samples}, from {kind}")
+    frames, samples = counted(statistics.frames, "frame(s)"), counted(count, "sample(s)")
+    output.summarise(f"{frames} in {samples}, from {kind}")

@@ -3,17 +3,18 @@ from typing import Any
 import click
 
 from . import options, output
+from .output import counted
 
 
 @options.command("index")
-@click.argument("shards", nargs=-1, type=click.Path(readable=False))
+@click.argument("shards", nargs=-1, type=options.PATH)
 @options.flag("--rebuild", help="Take the shards as they are now, and replace their index.")
 @options.encoding
 @options.time_axis
 @options.jobs
 @options.quiet
 @options.cluster
-def command(shards: tuple[str, ...], quiet: bool, **given: Any) -> None:
+def command(shards: tuple[str, ...], **given: Any) -> None:
     """Write the index for shards that were made elsewhere.
 
     An index covers a whole folder, and the shards stay as they are. An index that is there
@@ -23,15 +24,11 @@ def command(shards: tuple[str, ...], quiet: bool, **given: Any) -> None:
     Example:
       shardtool index downloaded/
     """
-    from shardtool.base.report import counted
     from shardtool.sinks.index import shard_folders, write_index
 
     for folder in shard_folders(shards or (".",)):
-        with output.progress_bar(quiet, "indexing"):
-            listing, notes = write_index(folder, **given)
+        with output.progress_bar("indexing"):
+            made, notes = write_index(folder, **given)
         output.report([], notes)
-        if not quiet:
-            samples = counted(listing.samples, "sample(s)")
-            output.tell(
-                f"indexed {samples} in {counted(len(listing.shardlist), 'shard(s)')} in {folder}"
-            )
+        samples, tars = counted(made.samples, "sample(s)"), counted(len(made.shardlist), "shard(s)")
+        output.summarise(f"indexed {samples} in {tars} in {folder}")

@@ -29,9 +29,7 @@ _LEFT_OF_WAVEFORM = 14
 @options.skip_bad
 @options.jobs
 @options.quiet
-def command(
-    as_json: bool, plot: str | None, trust_pickles: bool, quiet: bool, **given: Any
-) -> None:
+def command(as_json: bool, plot: str | None, trust_pickles: bool, **given: Any) -> None:
     """Decode samples and show each field.
 
     The exit status is 1 if a field cannot be decoded.
@@ -42,8 +40,6 @@ def command(
       shardtool inspect shards/ --key spk1/utt7 --json
       shardtool inspect shards/ --shuffle --limit 4 --plot samples.png
     """
-    import msgspec
-
     from shardtool.survey.inspection import Inspection
 
     if given["keys"]:
@@ -53,14 +49,14 @@ def command(
     try:
         for sample, described in inspection:
             if as_json:
-                output.write_lines([msgspec.json.encode(described)], sys.stdout.buffer)
+                output.print_json(described)
             else:
                 _show(sample, described)
     except BrokenPipeError:  # The text has lost its reader, but the plot is still wanted.
         inspection.save_plot()
     else:
         output.report([], inspection.save_plot())
-        output.report(dataset.problems, dataset.notes.shown(quiet))
+        output.report(dataset.problems, dataset.notes.shown(output.is_quiet()))
     if inspection.failed:
         raise click.exceptions.Exit(1)
 
@@ -73,10 +69,8 @@ def _show(sample: "Sample", described: dict[str, Any]) -> None:
 
     console = Console(highlight=False)
     with console.capture() as captured:  # Left to itself, rich exits with 1 on a closed pipe.
-        split = f"  {described['split']}" if "split" in described else ""
-        console.print(
-            Text.assemble((printable(described["key"]), "bold"), (printable(split), "dim"))
-        )
+        split = "" if sample.split is None else f"  {sample.split}"
+        console.print(Text.assemble((printable(sample.key), "bold"), (printable(split), "dim")))
         console.print(_table(sample, described["fields"], console.width))
     lines = (line.rstrip() for line in captured.get().splitlines())
     shown = "\n".join([*lines, "", ""])
@@ -99,9 +93,8 @@ def _table(sample: "Sample", fields: dict[str, dict[str, Any]], width: int) -> "
         size = "" if field["size"] is None else output.size(field["size"])
         text = _in_words(field)
         text = text if len(text) <= _SHOWN_CHARACTERS else text[:_SHOWN_CHARACTERS] + " ..."
-        table.add_row(
-            Text(printable(name)), size, Text(printable(text), "red" if "error" in field else "")
-        )
+        style = "red" if "error" in field else ""
+        table.add_row(Text(printable(name)), size, Text(printable(text), style))
         if name in sample.roles.audio and field.get("type") == "audio":
             table.add_row("", "", Text(_waveform(sample, name, field, columns), "cyan"))
     return table
@@ -123,12 +116,9 @@ def _in_words(summary: dict[str, Any]) -> str:
     match summary:
         case {"error": cause}:
             return f"error: {cause}"
-        case {"type": "audio", "channels": channels, "peak": peak}:
-            layout = panels.channels(channels)
+        case {"type": "audio", "sample_rate": rate, "channels": count, "peak": peak}:
             level = f"{peak:.3f}" if isinstance(peak, float) else peak
-            return (
-                f"{summary['sample_rate']} Hz, {layout}, {summary['duration']:.3f} s, peak {level}"
-            )
+            return f"{rate} Hz, {panels.channels(count)}, {summary['duration']:.3f} s, peak {level}"
         case {"type": "text", "text": text}:
             return str(text).strip() or "(empty)"
         case {"type": "array", "shape": shape, "dtype": dtype}:

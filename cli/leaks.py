@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from . import options, output, panels
+from .output import counted
 
 if TYPE_CHECKING:
     from shardtool.survey.leaks import Leak, Leaks
@@ -16,21 +17,20 @@ _MEMBERS = 6
 
 
 @options.command("leaks", short_help="Find duplicates, within a set or between two.")
-@click.argument("first", required=False, metavar="A", type=click.Path(readable=False))
-@click.argument("second", required=False, metavar="[B]", type=click.Path(readable=False))
-@click.option(
+@click.argument("first", required=False, metavar="A", type=options.PATH)
+@click.argument("second", required=False, metavar="[B]", type=options.PATH)
+@options.text(
     "--by",
+    "KINDS",
+    "Any of audio,text,speaker,key.  [default: audio]",
     multiple=True,
     default=["audio"],
-    metavar="KINDS",
-    help="Any of audio,text,speaker,key.  [default: audio]",
 )
 @options.flag("--between-splits", help="Pass over duplicates that stay within one split.")
-@click.option(
+@options.choice(
     "--format",
-    "form",
-    type=click.Choice(["text", "json", "keys"]),
-    help="keys: those to drop from A, for `pack --exclude`.  [default: text]",
+    "text|json|keys",
+    "keys: those to drop from A, for `pack --exclude`.  [default: text]",
 )
 @options.flag("--json", "as_json", help="Print one group a line; the same as --format json.")
 @options.locating
@@ -39,17 +39,7 @@ _MEMBERS = 6
 @options.jobs
 @options.quiet
 def command(
-    first: str | None,
-    second: str | None,
-    by: tuple[str, ...],
-    between_splits: bool,
-    form: str | None,
-    as_json: bool,
-    quiet: bool,
-    where: tuple[str, ...],
-    keys_file: str | None,
-    exclude_file: str | None,
-    **given: Any,
+    first: str | None, second: str | None, format: str | None, as_json: bool, **given: Any
 ) -> None:
     """Find duplicates within A and between its splits, or what A shares with B.
 
@@ -66,35 +56,33 @@ def command(
     """
     from shardtool.survey.leaks import leaks
 
-    with output.printing_rows(form == "keys"):
-        if as_json and form not in (None, "json"):
-            raise click.UsageError(f"--json and --format {form} exclude each other")
+    comparing = options.take(given, "by", "between_splits")
+    choosing = options.take(given, "where", "keys_file", "exclude_file")
+    with output.printing_rows(format == "keys"):
+        if as_json and format not in (None, "json"):
+            raise click.UsageError(f"--json and --format {format} exclude each other")
         if first and second and os.path.realpath(first) == os.path.realpath(second):
             raise click.UsageError("A and B are the same; for duplicates within it, name it once")
-        if second == "-" and "-" in (keys_file, exclude_file):
+        if second == "-" and "-" in choosing.values():
             raise click.UsageError("standard input can stand for only one thing")
-        sources = () if first is None else (first,)
-        a = options.open_dataset(sources, keys_file, exclude_file, where=where, **given)
+        a = options.open_dataset(() if first is None else (first,), **choosing, **given)
         b = None if second is None else options.open_dataset((second,), **given)
-        with output.reading(a, quiet, "comparing"):
-            found = leaks(a, b, by=by, between_splits=between_splits)
+        with output.reading(a, "comparing"):
+            found = leaks(a, b, **comparing)
     if b is not None:
-        output.report(b.problems, b.notes.shown(quiet))
+        output.report(b.problems, b.notes.shown(output.is_quiet()))
     output.report([], found.notes)
     with output.failing_if_unread():
-        _print(found, "json" if as_json else form, b is not None)
-    if not quiet:
-        output.tell(_summary(found, b is not None))
+        _print(found, "json" if as_json else format, b is not None)
+    output.summarise(_summary(found, b is not None))
     if found.groups:
         raise click.exceptions.Exit(1)
 
 
-def _print(found: "Leaks", form: str | None, has_two: bool) -> None:
-    import msgspec
-
-    if form == "json":
-        output.write_lines(map(msgspec.json.encode, found.groups), sys.stdout.buffer)
-    elif form == "keys":
+def _print(found: "Leaks", format: str | None, has_two: bool) -> None:
+    if format == "json":
+        output.print_json(*found.groups)
+    elif format == "keys":
         output.write_lines(map(str.encode, found.keys), sys.stdout.buffer)
         if found.namesakes:
             cause = f"--exclude will drop {found.namesakes:,} more than it must"
@@ -125,13 +113,8 @@ def _group(leak: "Leak", width: int, has_two: bool) -> Iterator[str]:
     members = [leak.samples[n] for n in sorted(place for _, place in sorted(turns)[:_MEMBERS])]
     has_splits = leak.splits != [None]
     rows = [
-        [
-            "drop" if member.drop else "keep",
-            *[member.source] * has_two,
-            *[member.split or ""] * has_splits,
-            member.key,
-        ]
-        for member in members
+        ["drop" if m.drop else "keep", *[m.source] * has_two, *[m.split or ""] * has_splits, m.key]
+        for m in members
     ]
     yield from (f"  {line}" for line in panels.table(rows, width - 2))
     if len(leak.samples) > _MEMBERS:
@@ -140,7 +123,6 @@ def _group(leak: "Leak", width: int, has_two: bool) -> Iterator[str]:
 
 
 def _summary(found: "Leaks", has_two: bool) -> str:
-    from shardtool.base.report import counted
 
     among = counted(found.samples, "sample(s)")
     if not found.groups:

@@ -4,22 +4,21 @@ from typing import TYPE_CHECKING, Any, BinaryIO, cast
 
 import click
 
-from shardtool.sinks.manifests.names import FORMATS, format_of
-
 from . import options, output
 
 if TYPE_CHECKING:
     from shardtool.dataset import Dataset
 
+_BY_NAME = ("parquet", "csv", "keys")
 _WITH_FRAMES = ("jsonl", "parquet", "csv")
 
 
 @options.command("manifest", "Print a row for each sample.")
 @options.out("Write here instead of to stdout; .gz gzips.")
-@click.option(
+@options.choice(
     "--format",
-    type=click.Choice(FORMATS),
-    help="kaldi is a folder.  [default: jsonl, unless FILE ends in .parquet, .csv or .keys]",
+    "jsonl|parquet|csv|keys|nemo|wenet|lhotse|kaldi",
+    "kaldi is a folder.  [default: jsonl, unless FILE ends in .parquet, .csv or .keys]",
 )
 @options.texts
 @options.ordering
@@ -27,7 +26,7 @@ _WITH_FRAMES = ("jsonl", "parquet", "csv")
 @options.all_splits
 @options.reading
 @options.cluster
-def command(out: str | None, format: str | None, quiet: bool, **given: Any) -> None:
+def command(out: str | None, format: str | None, **given: Any) -> None:
     """Print a row for each sample: lengths, text, metadata and where its bytes are.
 
     A manifest is a source too, so rows can be filtered or corrected and then packed.
@@ -39,11 +38,12 @@ def command(out: str | None, format: str | None, quiet: bool, **given: Any) -> N
       shardtool manifest corpus/ --format lhotse -o cuts.jsonl.gz
     """
     out = None if out == "-" else out
-    format = format or format_of(out)
+    name = (out or "").lower().removesuffix(".gz")
+    format = format or next((f for f in _BY_NAME if name.endswith(f".{f}")), "jsonl")
     with output.printing_rows(not out):
         _check(out, format, given)
         dataset = options.open_dataset(**given)
-        with output.reading(dataset, quiet, "reading", prints=not out):
+        with output.reading(dataset, "reading", prints=not out):
             if format == "kaldi" and out:
                 from shardtool.sinks.manifests.kaldi import write_folder
 
@@ -90,7 +90,5 @@ def _write(dataset: "Dataset", format: str, file: BinaryIO) -> None:
 
     if format == "parquet":
         tables.write_parquet(dataset, file)
-    elif format == "csv":
-        output.write_lines(tables.csv_lines(dataset), file)
     else:
-        output.write_lines(lists.WRITERS[format](dataset), file)
+        output.write_lines((lists.WRITERS | {"csv": tables.csv_lines})[format](dataset), file)

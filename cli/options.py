@@ -1,6 +1,5 @@
 """Options that several commands share, declared once so that they mean the same everywhere."""
 
-import os
 import stat
 import sys
 from collections import deque
@@ -17,6 +16,9 @@ if TYPE_CHECKING:
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+PATH = click.Path(readable=False)
+"""It checks nothing, but lets a shell complete the name."""
+
 
 class Sectioned(click.Command):
     """Its help gives the command's own options first, and the shared ones under headings."""
@@ -29,6 +31,7 @@ class Sectioned(click.Command):
             is_typed = ctx.get_parameter_source(name) is ParameterSource.COMMANDLINE
             if is_typed and "" in (given if isinstance(given, tuple) else [given]):
                 raise click.BadParameter("it is empty", ctx, parameter)
+        ctx.meta[output.QUIET] = ctx.params.pop("quiet", False)
         return super().invoke(ctx)
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
@@ -50,6 +53,11 @@ def typed(names: Collection[str]) -> list[str]:
         if parameter.name in names
         and context.get_parameter_source(parameter.name) is ParameterSource.COMMANDLINE
     ]
+
+
+def take(given: dict[str, Any], *names: str) -> dict[str, Any]:
+    """Remove these from a command's parameters, and return them."""
+    return {name: given.pop(name) for name in names}
 
 
 def command(name: str, short_help: str | None = None) -> Callable[[F], click.Command]:
@@ -79,29 +87,28 @@ def flag(*names: str, help: str) -> Callable[[F], F]:
     return click.option(*names, is_flag=True, help=help)
 
 
+def text(name: str, metavar: str, help: str, **settings: Any) -> Callable[[F], F]:
+    return click.option(name, metavar=metavar, help=help, **settings)
+
+
+def choice(name: str, values: str, help: str, **settings: Any) -> Callable[[F], F]:
+    """`values` are given as the help shows them: `wav|flac`."""
+    return click.option(name, type=click.Choice(values.split("|")), help=help, **settings)
+
+
 def number(*names: str, help: str, least: int = 1, default: int | None = None) -> Callable[[F], F]:
     def check(ctx: click.Context, option: click.Parameter, value: int | None) -> int | None:
         if value is not None and value < least:
             raise click.BadParameter(f"it must be at least {least}")
         return value
 
-    shown = default is not None
-    return click.option(
-        *names,
-        type=int,
-        metavar="N",
-        callback=check,
-        default=default,
-        show_default=shown,
-        help=help,
-    )
+    settings: dict[str, Any] = {"default": default, "show_default": default is not None}
+    return click.option(*names, type=int, metavar="N", callback=check, help=help, **settings)
 
 
 def path(*names: str, help: str, metavar: str = "FILE", **settings: Any) -> Callable[[F], F]:
-    """Its type is what lets a shell complete it."""
-    kind = click.Path(readable=False)
     return click.option(
-        *names, type=kind, metavar=metavar, help=help, show_default=True, **settings
+        *names, type=PATH, metavar=metavar, help=help, show_default=True, **settings
     )
 
 
@@ -130,9 +137,7 @@ def _connect(ctx: click.Context, option: click.Parameter, address: str | None) -
     return executor
 
 
-sources = click.argument(
-    "sources", nargs=-1, metavar="[SOURCE]...", type=click.Path(readable=False)
-)
+sources = click.argument("sources", nargs=-1, metavar="[SOURCE]...", type=PATH)
 jobs = number("-j", "--jobs", help="Cores to use.  [default: all]")
 cluster = click.option(
     "--cluster",
@@ -143,14 +148,12 @@ cluster = click.option(
 )
 quiet = flag("-q", "--quiet", help="No progress and no summary; only problems.")
 as_json = flag("--json", "as_json", help="Print one JSON object a line.")
-encoding = click.option(
-    "--encoding", metavar="NAME", help="Of text that has no byte order mark.  [default: UTF-8]"
-)
-time_axis = click.option(
+encoding = text("--encoding", "NAME", "Of text that has no byte order mark.  [default: UTF-8]")
+time_axis = text(
     "--time-axis",
+    "0|1",
+    "Of stored features.  [default: the axis that varies]",
     type=click.IntRange(0, 1),
-    metavar="0|1",
-    help="Of stored features.  [default: the axis that varies]",
 )
 skip_bad = flag("--skip-bad", help="Carry on past bad samples and damage, and report them.")
 all_splits = flag("--all-splits", help="Merge the splits of a source that has several.")
@@ -174,18 +177,16 @@ locating = section(
     ),
     path("--root", metavar="DIR", help="Where relative paths in a manifest or table start."),
     encoding,
-    click.option("--audio-column", metavar="NAME", help="Of a table.  [default: by its name]"),
-    click.option(
-        "--text-column",
-        metavar="NAME",
-        help="Of a table; a number if it has no header.  [default: by its name]",
+    text("--audio-column", "NAME", "Of a table.  [default: by its name]"),
+    text(
+        "--text-column", "NAME", "Of a table; a number if it has no header.  [default: by its name]"
     ),
-    click.option("--speaker-column", metavar="NAME", help="Likewise."),
-    click.option(
+    text("--speaker-column", "NAME", "Likewise."),
+    choice(
         "--times",
-        type=click.Choice(["seconds", "ms", "samples", "metadata"]),
+        "seconds|ms|samples|metadata",
+        "What a table's start and end are: a segment in seconds, ms or samples, or metadata.",
         metavar="UNIT",
-        help="What a table's start and end are: a segment in seconds, ms or samples, or metadata.",
     ),
     flag("--drop-labels", help="Take no labels from the names of an audio folder's folders."),
     flag("--drop-metadata", help="Ignore an audio folder's metadata tables."),
@@ -196,12 +197,12 @@ locating = section(
 
 choosing = section(
     "Choosing samples",
-    click.option(
+    text(
         "--where",
-        multiple=True,
-        metavar="TEST",
-        help="Keep what passes, as 'duration<=8', 'split=train', 'speaker=a,b' or 'text~REGEX'; "
+        "TEST",
+        "Keep what passes, as 'duration<=8', 'split=train', 'speaker=a,b' or 'text~REGEX'; "
         "repeatable.",
+        multiple=True,
     ),
     path("--keys", "keys_file", help="Keep the keys listed, one a line."),
     path("--exclude", "exclude_file", help="Leave out the keys listed."),
@@ -216,8 +217,8 @@ ordering = section(
 )
 
 framing = together(
-    click.option("--frame-length", default=25.0, metavar="MS", show_default=True, help="Window."),
-    click.option("--frame-shift", default=10.0, metavar="MS", show_default=True, help="Hop."),
+    text("--frame-length", "MS", "Window.", default=25.0, show_default=True),
+    text("--frame-shift", "MS", "Hop.", default=10.0, show_default=True),
 )
 
 
@@ -226,7 +227,7 @@ def limit(default: int | None = None) -> Callable[[F], F]:
 
 
 reading = together(sources, choosing, locating, limit(), time_axis, skip_bad, jobs, quiet)
-"""What every command that reads samples takes. `open_dataset` uses all of it but `quiet`."""
+"""What every command that reads samples takes. `open_dataset` uses it."""
 
 
 def open_dataset(
@@ -242,7 +243,8 @@ def open_dataset(
     from shardtool.sources.keyed import read_keys, read_texts
 
     lists = [keys_file, exclude_file, texts_file]
-    sources = sources or ("-" if "-" not in lists and _stdin_has_data() else ".",)
+    has_input = stat.S_IFMT(output.mode_of(sys.stdin)) in (stat.S_IFIFO, stat.S_IFREG)
+    sources = sources or ("-" if "-" not in lists and has_input else ".",)
     if [*sources, *lists].count("-") > 1:
         raise click.UsageError("standard input can stand for only one thing")
     kept = [*keys, *read_keys(keys_file)] if keys_file else keys or None
@@ -253,13 +255,5 @@ def open_dataset(
     if out != "-" and storage.is_file(out):  # It is going to be replaced, so it must be no input.
         dataset = dataset.replace(output=storage.real(out))
         if options.get("limit"):  # The pass may not get as far as that file.
-            deque(dataset.listing(), 0)
+            deque(dataset.unopened(), 0)
     return dataset
-
-
-def _stdin_has_data() -> bool:
-    try:
-        mode = os.fstat(sys.stdin.fileno()).st_mode
-    except (AttributeError, OSError, ValueError):
-        return False
-    return stat.S_ISFIFO(mode) or stat.S_ISREG(mode)

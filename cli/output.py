@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import islice
-from typing import TYPE_CHECKING, Any, BinaryIO, cast
+from typing import TYPE_CHECKING, Any, BinaryIO, TextIO, cast
 
 import click
 
@@ -14,15 +14,40 @@ if TYPE_CHECKING:
     from shardtool.base.errors import DataError
     from shardtool.dataset import Dataset
 
+QUIET = "shardtool.quiet"
 _MARKED = "shardtool.marked"
 _PROBLEMS_SHOWN = 20
-_INPUT_FILES = ("keys_file", "exclude_file", "texts_file")
+INPUT_FILES = ("keys_file", "exclude_file", "texts_file")
 
 
 def tell(message: str) -> None:
     from shardtool.base.text import printable
 
     click.echo(printable(message), err=True)
+
+
+def is_quiet() -> bool:
+    return bool(click.get_current_context().meta[QUIET])
+
+
+def summarise(*lines: str) -> None:
+    """Tell what -q hides."""
+    for line in () if is_quiet() else lines:
+        tell(line)
+
+
+def counted(count: int, what: str) -> str:
+    from shardtool.base import report  # Too slow an import for --help.
+
+    return report.counted(count, what)
+
+
+def mode_of(stream: TextIO) -> int:
+    """What kind of file a standard stream is, or 0 if it is none."""
+    try:
+        return os.fstat(stream.fileno()).st_mode
+    except (AttributeError, OSError, ValueError):
+        return 0
 
 
 @contextmanager
@@ -50,7 +75,7 @@ def _refuse_to_replace(path: str) -> None:
     if is_index or index.is_tar_name(name) or roles_of((name.lower(),)).audio:
         raise click.UsageError("the output would replace a shard, an index or audio; change -o")
     for option, given in click.get_current_context().params.items():
-        if option in _INPUT_FILES and given and storage.real(given) == path:
+        if option in INPUT_FILES and given and storage.real(given) == path:
             raise click.UsageError(f"the output would replace the input {given}; change -o")
     with suppress(OSError, ValueError):
         if os.path.samestat(os.fstat(sys.stdin.fileno()), os.stat(path)):
@@ -144,6 +169,12 @@ def write_lines(lines: Iterable[bytes], file: BinaryIO) -> None:
         write_all(file, b"\n".join([*some, b""]))
 
 
+def print_json(*values: object) -> None:
+    from msgspec.json import encode
+
+    write_lines(map(encode, values), sys.stdout.buffer)
+
+
 def write_all(file: BinaryIO, data: bytes | memoryview) -> None:
     """Under `python -u`, standard output is a raw file, which may take only a part."""
     view = memoryview(data)
@@ -152,9 +183,9 @@ def write_all(file: BinaryIO, data: bytes | memoryview) -> None:
 
 
 @contextmanager
-def progress_bar(quiet: bool, label: str) -> Iterator[Callable[[int], object] | None]:
+def progress_bar(label: str, hidden: bool = False) -> Iterator[Callable[[int], object] | None]:
     """On a terminal only, and only for a job that takes long enough to need one."""
-    if quiet or not sys.stderr.isatty():
+    if hidden or is_quiet() or not sys.stderr.isatty():
         yield None
         return
     from tqdm import tqdm
@@ -167,11 +198,11 @@ def progress_bar(quiet: bool, label: str) -> Iterator[Callable[[int], object] | 
 
 
 @contextmanager
-def reading(dataset: "Dataset", quiet: bool, label: str, *, prints: bool = False) -> Iterator[None]:
+def reading(dataset: "Dataset", label: str, prints: bool = False) -> Iterator[None]:
     """Show progress, unless data is printed meanwhile, and then say what was passed over."""
-    with progress_bar(quiet or (prints and sys.stdout.isatty()), label):
+    with progress_bar(label, hidden=prints and sys.stdout.isatty()):
         yield
-    report(dataset.problems, dataset.notes.shown(quiet))
+    report(dataset.problems, dataset.notes.shown(is_quiet()))
 
 
 def report(problems: "list[DataError]", notes: Iterable[str]) -> None:

@@ -5,26 +5,26 @@ from . import options, output
 
 @options.command("serve", short_help="Serve a recogniser over a websocket.")
 @options.model
-@click.option(
+@options.text(
     "--host",
+    "ADDRESS",
+    "To listen on. Whoever can reach it can use the server.",
     default="127.0.0.1",
     show_default=True,
-    metavar="ADDRESS",
-    help="To listen on. Whoever can reach it can use the server.",
 )
-@click.option(
+@options.text(
     "--port",
+    "N",
+    "0 takes a free one.",
     type=click.IntRange(0, 65535),
     default=10086,
     show_default=True,
-    metavar="N",
-    help="0 takes a free one.",
 )
 @options.number("--max-connections", default=32, help="More are turned away.")
 @options.jobs
 @options.quiet
 def command(
-    model: str | None, host: str, port: int, max_connections: int, jobs: int | None, quiet: bool
+    model: str | None, host: str, port: int, max_connections: int, jobs: int | None
 ) -> None:
     """Serve a recogniser over WeNet's websocket protocol, until interrupted.
 
@@ -41,8 +41,6 @@ def command(
     from shardtool.asr.pretrained import DEFAULT_MODEL, Pretrained
     from shardtool.asr.server import Limits, serving
 
-    if not host:
-        raise click.UsageError("--host is empty; give an address such as 127.0.0.1")
     acoustic, limits = Pretrained(model or DEFAULT_MODEL), Limits(connections=max_connections)
     # Unlike samples, closed connections hold cycles, so collect often and pass over the model.
     gc.freeze()
@@ -56,18 +54,14 @@ def command(
         stop = asyncio.Event()
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
-        async with serving(
-            acoustic, host, port, jobs=jobs, limits=limits, on_error=complain
-        ) as url:
-            if not quiet:
-                output.tell(
-                    f"listening on {url} for mono 16-bit audio at {acoustic.sample_rate} Hz"
-                )
-                output.tell(
-                    f"limits: {limits.connections} connections, each with frames of up to "
-                    f"{limits.frame_bytes >> 20} MiB, {limits.buffered_bytes >> 20} MiB of audio "
-                    f"waiting, and {limits.idle_seconds:g} s idle"
-                )
+        server = serving(acoustic, host, port, jobs=jobs, limits=limits, on_error=complain)
+        async with server as url:
+            output.summarise(
+                f"listening on {url} for mono 16-bit audio at {acoustic.sample_rate} Hz",
+                f"limits: {limits.connections} connections, each with frames of up to "
+                f"{limits.frame_bytes >> 20} MiB, {limits.buffered_bytes >> 20} MiB of audio "
+                f"waiting, and {limits.idle_seconds:g} s idle",
+            )
             await stop.wait()
 
     asyncio.run(serve())

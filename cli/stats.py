@@ -1,12 +1,10 @@
 import os
-import sys
 from collections.abc import Callable, Iterator
 from itertools import islice, pairwise
 from typing import TYPE_CHECKING, Any
 
-import click
-
 from . import options, output, panels
+from .output import counted
 from .panels import Panel
 
 if TYPE_CHECKING:
@@ -24,18 +22,16 @@ _NAMES: dict[str, Callable[[Any], str]] = {
 
 
 @options.command("stats")
-@click.option(
+@options.text(
     "--by",
+    "COLUMN",
+    "Also tally by split, speaker, shard, folder or any metadata key; repeatable.",
     multiple=True,
-    metavar="COLUMN",
-    help="Also tally by split, speaker, shard, folder or any metadata key; repeatable.",
 )
 @options.flag("--json", "as_json", help="Print one JSON object.")
 @options.plot("charts")
 @options.reading
-def command(
-    by: tuple[str, ...], as_json: bool, plot: str | None, quiet: bool, **given: Any
-) -> None:
+def command(by: tuple[str, ...], as_json: bool, plot: str | None, **given: Any) -> None:
     """Say how much there is, of what, and what is odd in it.
 
     With an index, no audio is read.
@@ -45,8 +41,6 @@ def command(
       shardtool stats shards/
       shardtool stats shards/ --by speaker --json --plot stats.png
     """
-    import msgspec
-
     from shardtool.survey.stats import stats
 
     if plot is not None:
@@ -55,18 +49,17 @@ def command(
 
         figures.check(plot)
     dataset = options.open_dataset(**given)
-    with output.reading(dataset, quiet, "reading"):
+    with output.reading(dataset, "reading"):
         found = stats(dataset, by=by)
     if plot is not None:
         plots.plot_statistics(found, plot)
     if as_json:
-        output.write_lines([msgspec.json.encode(found)], sys.stdout.buffer)
+        output.print_json(found)
     else:
         panels.show(_lines(found, panels.screen_width()))
 
 
 def _lines(found: "Statistics", width: int) -> Iterator[str]:
-    from shardtool.base.report import counted
 
     totals = [counted(found.samples, "sample(s)")]
     if found.duration:
@@ -76,15 +69,18 @@ def _lines(found: "Statistics", width: int) -> Iterator[str]:
     for count, what in ((speakers, "speaker(s)"), (len(found.shards), "shard(s)")):
         totals += [counted(count, what)] if count else []
     yield panels.heading(", ".join(totals), width)
-    narrow = panels.column_width(width)
-    yield from panels.side_by_side([*_spreads(found, narrow), *_tallies(found, narrow)], width)
+    yield from panels.side_by_side(_narrow(found, panels.column_width(width)), width)
     for title, lines in filter(lambda panel: panel.lines, _wide(found, width)):
         yield from ("", panels.heading(title, width), *lines)
 
 
-def _spreads(found: "Statistics", width: int) -> Iterator[Panel]:
+def _narrow(found: "Statistics", width: int) -> Iterator[Panel]:
     for title, spread in found.spreads().items():
         yield Panel(title, [*_percentiles(spread, width), *_histogram(spread, width)])
+    for title, shares in found.tallies().items():
+        yield Panel(title, _shares(shares, found, _NAMES.get(title, str), width, _ROWS))
+    if len(found.shards) > 1:
+        yield Panel("Shard balance", _balance(found, width))
 
 
 def _percentiles(spread: "Spread", width: int) -> list[str]:
@@ -99,22 +95,13 @@ def _percentiles(spread: "Spread", width: int) -> list[str]:
 
 
 def _histogram(spread: "Spread", width: int) -> list[str]:
-    counts = spread.histogram.counts
-    digits = max(
-        len(f"{edge:.4f}".rstrip("0").partition(".")[2]) for edge in spread.histogram.edges
-    )
-    edges = [f"{edge:.{digits}f}" for edge in spread.histogram.edges]
+    counts, exact = spread.histogram.counts, spread.histogram.edges
+    digits = max(len(f"{edge:.4f}".rstrip("0").partition(".")[2]) for edge in exact)
+    edges = [f"{edge:.{digits}f}" for edge in exact]
     size = max(map(len, edges[:-1]))
     labels = [f"{low:>{size}}-{high}" if low != high else low for low, high in pairwise(edges)]
     rows = zip(labels, counts, strict=True)
     return panels.bars([(label, n / max(counts), [f"{n:,}"]) for label, n in rows], width)
-
-
-def _tallies(found: "Statistics", width: int) -> Iterator[Panel]:
-    for title, shares in found.tallies().items():
-        yield Panel(title, _shares(shares, found, _NAMES.get(title, str), width, _ROWS))
-    if len(found.shards) > 1:
-        yield Panel("Shard balance", _balance(found, width))
 
 
 def _shares(
@@ -140,18 +127,16 @@ def _balance(found: "Statistics", width: int) -> list[str]:
     from shardtool.survey.spread import percentile
 
     def line(name: str, figures: list[str]) -> str:
-        return name.ljust(8) + "".join(
-            figure.rjust(min((width - 8) // 3, 11)) for figure in figures
-        )
+        step = min((width - 8) // 3, 11)
+        return name.ljust(8) + "".join(figure.rjust(step) for figure in figures)
 
     measures: list[tuple[str, list[float], Callable[[float], str]]] = [
         ("samples", [shard.samples for shard in found.shards], "{:,.0f}".format),
         ("audio", [shard.hours * 3600 for shard in found.shards], output.duration),
         ("size", [shard.bytes for shard in found.shards], output.size),
     ]
-    measures = [measure for measure in measures if any(measure[1])]
     lines = [panels.dim(line("", ["min", "median", "max"]), width)]
-    for name, values, form in measures:
+    for name, values, form in (measure for measure in measures if any(measure[1])):
         figures = [form(percentile(sorted(values), rank)) for rank in (0, 50, 100)]
         lines.append(panels.fit(line(name, figures), width))
     return lines
@@ -176,8 +161,6 @@ def _wide(found: "Statistics", width: int) -> Iterator[Panel]:
 def _run_lines(run: "Run", width: int) -> Iterator[str]:
     from textwrap import wrap
 
-    from shardtool.base.report import counted
-
     for line in wrap(run.as_typed(), width, subsequent_indent="  ", break_on_hyphens=False):
         yield panels.fit(line, width)
     yield panels.dim(f"  {counted(run.samples, 'sample(s)')}, by shardtool {run.version}", width)
@@ -195,13 +178,7 @@ def _odd_text(text: "TextStatistics", width: int) -> Iterator[Panel]:
     yield panel("Doubtful transcripts, by characters per second", text.outlier_count, rows, {1, 2})
     yield panel("Empty transcripts", text.empty, [[key] for key in text.empty_keys], set())
     rows = [
-        [
-            rare.character if rare.character.isprintable() else "",
-            rare.code,
-            f"{rare.count:,}x",
-            rare.key,
-            rare.name,
-        ]
-        for rare in text.rare_characters
+        [r.character if r.character.isprintable() else "", r.code, f"{r.count:,}x", r.key, r.name]
+        for r in text.rare_characters
     ]
     yield panel("Rare characters", text.rare_count, rows, {2})

@@ -10,19 +10,13 @@ from shardtool.dsp.settings import WINDOWS, StftSettings
 
 from . import options, output
 from .options import flag, number
+from .output import counted
 
 if TYPE_CHECKING:
     from shardtool.analysis.stft import Summary
 
-_PEAKS = {
-    "head": "",
-    "interior": "",
-    "tail": "",
-    "ill-conditioned": "  (not counted)",
-    "lost": "",
-    "forward": "  of the peak, against the FFT",
-    "inverse": "  of the peak, against the FFT",
-}
+_REMARKS = dict.fromkeys(("forward", "inverse"), "  of the peak, against the FFT")
+_REMARKS["ill-conditioned"] = "  (not counted)"
 
 _settings = options.together(
     number("--n-fft", default=1024, help="Samples in a frame."),
@@ -36,7 +30,7 @@ _settings = options.together(
 
 def _take_settings(given: dict[str, Any]) -> StftSettings:
     names = ("n_fft", "hop", "win_length", "window", "normalized")
-    return StftSettings(center=not given.pop("no_center"), **{n: given.pop(n) for n in names})
+    return StftSettings(center=not given.pop("no_center"), **options.take(given, *names))
 
 
 @click.group("stft", short_help="Check STFT round trips; export ONNX graphs.")
@@ -52,32 +46,23 @@ def command() -> None:
 
 @command.command(cls=options.Sectioned)
 @_settings
-@click.option(
-    "--method",
-    type=click.Choice(["fft", "conv", "onnx"]),
-    help="How to transform.  [default: fft, or onnx with --graphs]",
+@options.choice(
+    "--method", "fft|conv|onnx", "How to transform.  [default: fft, or onnx with --graphs]"
 )
-@click.option(
+@options.text(
     "--graphs",
-    metavar="DIR",
+    "DIR",
+    "Check your own stft.onnx and istft.onnx.",
     type=click.Path(exists=True, file_okay=False),
-    help="Check your own stft.onnx and istft.onnx.",
 )
 @click.option("--tolerance", default=1e-5, show_default=True, help="With full scale at 1.")
-@click.option("--signal", type=click.Choice(["noise", "sweep"]), help="Check this, and no data.")
+@options.choice("--signal", "noise|sweep", "Check this, and no data.")
 @options.plot("error against position")
 @options.as_json
 @options.reading
 @options.cluster
 def check(
-    method: str | None,
-    graphs: str | None,
-    tolerance: float,
-    signal: str | None,
-    plot: str | None,
-    as_json: bool,
-    quiet: bool,
-    **given: Any,
+    tolerance: float, signal: str | None, plot: str | None, as_json: bool, **given: Any
 ) -> None:
     """Take every sample through the STFT and back, and explain what changed.
 
@@ -88,10 +73,11 @@ def check(
       shardtool stft check shards/ --hop 512 --plot errors.png
       shardtool stft check --signal noise --method onnx --graphs my-graphs/
     """
-    from shardtool.analysis.stft import Checker, Summary
-    from shardtool.analysis.stft_plot import ErrorPlot
+    from shardtool.analysis.stft import Checker, ErrorPlot, Summary
     from shardtool.base.errors import DataError
     from shardtool.base.text import printable
+
+    quiet = output.is_quiet()
 
     def say(line: str) -> None:
         with suppress(BrokenPipeError):  # The exit status is the verdict, with or without a reader.
@@ -99,7 +85,7 @@ def check(
 
     if signal and given["sources"]:
         raise click.UsageError("--signal stands in for data; give it or a SOURCE, not both")
-    settings = _take_settings(given)
+    settings, method, graphs = _take_settings(given), given.pop("method"), given.pop("graphs")
     if signal and (unused := options.typed(given)):
         raise click.UsageError(f"{unused[0]} is for reading data, and --signal reads none")
     checker = Checker(settings, method, folder=graphs, tolerance=tolerance, profile=bool(plot))
@@ -132,13 +118,9 @@ def check(
             if as_json:
                 yield checked.row()
 
-    reading = (
-        nullcontext()
-        if dataset is None
-        else output.reading(dataset, quiet, "checking", prints=as_json)
-    )
+    shown = nullcontext() if dataset is None else output.reading(dataset, "checking", as_json)
     try:
-        with reading, output.destination(None) as file:
+        with shown, output.destination(None) as file:
             output.write_lines(lines(), file)
     except BrokenPipeError:
         sys.exit(1 if summary.failed or flawed else 0)
@@ -164,12 +146,12 @@ def _described(settings: StftSettings) -> str:
 
 
 def _report(summary: "Summary", tolerance: float) -> Iterator[str]:
-    from shardtool.base.report import counted
+
+    from shardtool.analysis.stft import ERRORS
 
     yield "largest error"
-    for name, remark in _PEAKS.items():
-        if name in summary.peaks:
-            yield f"  {name:16}{summary.peaks[name]:.1e}{remark}"
+    for name in sorted(summary.peaks, key=ERRORS.index):
+        yield f"  {name:16}{summary.peaks[name]:.1e}{_REMARKS.get(name, '')}"
     if summary.gains:
         gains = " to ".join(dict.fromkeys(f"{gain:.6f}" for gain in summary.gains))
         yield f"gain {gains}, SNR at least {summary.snr_db:.1f} dB"
@@ -185,14 +167,12 @@ def _report(summary: "Summary", tolerance: float) -> Iterator[str]:
 
 @command.command(cls=options.Sectioned)
 @options.out("Or a FILE.npz for the bases.", metavar="DIR", required=True)
-@click.option(
-    "--format",
-    type=click.Choice(["onnx", "npz"]),
-    help="Two graphs, or their kernels.  [default: onnx, unless -o ends in .npz]",
+@options.choice(
+    "--format", "onnx|npz", "Two graphs, or their kernels.  [default: onnx, unless -o ends in .npz]"
 )
 @_settings
 @options.quiet
-def export(out: str, format: str | None, quiet: bool, **given: Any) -> None:
+def export(out: str, format: str | None, **given: Any) -> None:
     """Write stft.onnx and istft.onnx, made of convolutions, after testing them.
 
     \b
@@ -217,5 +197,4 @@ def export(out: str, format: str | None, quiet: bool, **given: Any) -> None:
     judgement = judge(settings)
     for finding in judgement.findings:
         output.tell(f"note: {finding}; {judgement.remedy}")
-    if not quiet:
-        output.tell(done)
+    output.summarise(done)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 import click
 
 from . import options, output
+from .output import counted
 
 if TYPE_CHECKING:
     from shardtool.asr.recogniser import Recogniser
@@ -19,31 +20,16 @@ _SHOWN_CHARACTERS = 160
 @options.command("transcribe")
 @options.out()
 @options.model
-@click.option("--server", metavar="URL", help="Ask a WeNet server, over -j connections.")
+@options.text("--server", "URL", "Ask a WeNet server, over -j connections.")
 @click.option("--nbest", type=click.IntRange(1, 10), default=1, help="List so many hypotheses.")
 @options.flag("--fill", help="Make the hypothesis the text of a sample that has none.")
 @options.flag("--allow-misfit", help="Go on even if the model fails on most samples.")
 @options.number("--rate", help="The server's sample rate.  [default: 16000]")
 @options.flag("--realtime", help="Send audio at the pace of speech, and measure latency.")
-@click.option(
-    "--timeout", type=float, metavar="SECONDS", help="For a server's next reply.  [default: 60]"
-)
+@options.text("--timeout", "SECONDS", "For a server's next reply.  [default: 60]", type=float)
 @options.number("--retries", least=0, help="For each sample that a server fails.  [default: 2]")
 @options.reading
-def command(
-    out: str | None,
-    model: str | None,
-    server: str | None,
-    nbest: int,
-    fill: bool,
-    allow_misfit: bool,
-    rate: int | None,
-    realtime: bool,
-    timeout: float | None,
-    retries: int | None,
-    quiet: bool,
-    **given: Any,
-) -> None:
+def command(out: str | None, model: str | None, server: str | None, **given: Any) -> None:
     """Check transcripts against what a recogniser hears.
 
     Prints each manifest row with `hypothesis`, `wer` and `cer` added, or with `error` if
@@ -57,36 +43,25 @@ def command(
     """
     from shardtool.asr.transcribe import Totals, transcribe
     from shardtool.base.errors import ShardtoolError
-    from shardtool.base.report import counted
 
+    sending = options.take(given, "rate", "realtime", "timeout", "retries")
+    judging = options.take(given, "nbest", "fill", "allow_misfit")
     with output.printing_rows(out in (None, "-")):
         dataset, totals = options.open_dataset(**given), Totals()
-        with output.reading(dataset, quiet, "hearing", prints=not out), _destination(out) as file:
-            recogniser = _recogniser(
-                model,
-                server,
-                rate=rate,
-                realtime=realtime or None,
-                timeout=timeout,
-                retries=retries,
-            )
-            for result in transcribe(
-                dataset, recogniser, nbest=nbest, fill=fill, allow_misfit=allow_misfit
-            ):
+        with output.reading(dataset, "hearing", prints=not out), _destination(out) as file:
+            for result in transcribe(dataset, _recogniser(model, server, sending), **judging):
                 totals.add(result)
                 output.write_lines([result.row()], file)
                 file.flush()
                 if result.error is not None:
                     output.tell(f"failed: key {result.sample.key}: {result.error}")
-    if not quiet:
-        _summarise(totals)
+    output.summarise(*_summary(totals))
     if totals.failed:
-        if out in (None, "-") and _prints_to_pipe():
+        if out in (None, "-") and stat.S_ISFIFO(output.mode_of(sys.stdout)):
             output.mark_failure()  # Or a filter on `cer` would drop those samples in silence.
         cause = f"{totals.failed:,} of {counted(totals.samples, 'sample(s)')} failed"
-        raise ShardtoolError(
-            cause, remedy="write the rows with -o, and run again on those that have `error`"
-        )
+        remedy = "write the rows with -o, and run again on those that have `error`"
+        raise ShardtoolError(cause, remedy=remedy)
 
 
 @contextmanager
@@ -104,15 +79,8 @@ def _destination(out: str | None) -> Iterator[BinaryIO]:
             raise
 
 
-def _prints_to_pipe() -> bool:
-    try:
-        return stat.S_ISFIFO(os.fstat(sys.stdout.fileno()).st_mode)
-    except (OSError, ValueError):
-        return False
-
-
-def _recogniser(model: str | None, server: str | None, **settings: Any) -> "Recogniser":
-    settings = {name: value for name, value in settings.items() if value is not None}
+def _recogniser(model: str | None, server: str | None, given: dict[str, Any]) -> "Recogniser":
+    settings = {name: value for name, value in given.items() if options.typed([name])}
     if server is not None:
         if model is not None:
             raise click.UsageError("give --model or --server, not both: a server has its own model")
@@ -127,17 +95,16 @@ def _recogniser(model: str | None, server: str | None, **settings: Any) -> "Reco
     return InProcess(Pretrained(model or DEFAULT_MODEL))
 
 
-def _summarise(totals: "Totals") -> None:
-    from shardtool.base.report import counted
+def _summary(totals: "Totals") -> Iterator[str]:
 
     if totals.worst:
-        output.tell("worst:")
+        yield "worst:"
     for result in totals.worst:
         assert result.score is not None
         words, characters = result.score
-        output.tell(f"  {result.sample.key}: WER {words.rate:.1%}, CER {characters.rate:.1%}")
-        output.tell(f"    text:  {_shortened(result.sample.text or '')}")
-        output.tell(f"    heard: {_shortened(result.hypothesis or '')}")
+        yield f"  {result.sample.key}: WER {words.rate:.1%}, CER {characters.rate:.1%}"
+        yield f"    text:  {_shortened(result.sample.text or '')}"
+        yield f"    heard: {_shortened(result.hypothesis or '')}"
     parts = [f"{counted(totals.samples, 'sample(s)')}, {output.duration(totals.seconds)}"]
     if totals.scored:
         words, characters = totals.score
@@ -146,10 +113,10 @@ def _summarise(totals: "Totals") -> None:
     untold = totals.samples - totals.scored - totals.filled - totals.failed
     counts = {"without text": untold, "filled": totals.filled, "failed": totals.failed}
     parts += [f"{count:,} {what}" for what, count in counts.items() if count]
-    output.tell("; ".join(parts))
+    yield "; ".join(parts)
     if latencies := totals.latencies():
         median, most, longest = (f"{1000 * seconds:,.0f} ms" for seconds in latencies)
-        output.tell(f"latency: median {median}, 90% within {most}, longest {longest}")
+        yield f"latency: median {median}, 90% within {most}, longest {longest}"
 
 
 def _shortened(text: str) -> str:

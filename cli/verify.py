@@ -1,10 +1,10 @@
-import sys
 from collections import Counter
 from typing import Any
 
 import click
 
 from . import options, output
+from .output import counted
 
 
 @options.command("verify", "Find damage in tars, samples and fields.")
@@ -21,15 +21,7 @@ from . import options, output
 @options.trust_pickles
 @options.reading
 @options.cluster
-def command(
-    quick: bool,
-    strict: bool,
-    reader: str | None,
-    as_json: bool,
-    trust_pickles: bool,
-    quiet: bool,
-    **given: Any,
-) -> None:
+def command(as_json: bool, **given: Any) -> None:
     """Find damage: in the tars, among the samples, and in every field.
 
     Every problem is reported, and the exit status is 1 if there is any damage.
@@ -40,9 +32,6 @@ def command(
       shardtool verify shards/
       shardtool verify shards/ --strict --for wenet --json
     """
-    import msgspec
-
-    from shardtool.base.report import counted
     from shardtool.verify.finding import WARNINGS_OF_A_KIND
     from shardtool.verify.verification import QUICK_BLIND_SPOTS, Verification
 
@@ -50,28 +39,26 @@ def command(
         raise click.UsageError(
             "--skip-bad has no effect: verify always goes on past damage, and fails at the end"
         )
+    checking = options.take(given, "quick", "strict", "reader", "trust_pickles")
     dataset = options.open_dataset(**given)
-    checks = Verification(
-        dataset, quick=quick, strict=strict, reader=reader, trust_pickles=trust_pickles
-    )
+    checks = Verification(dataset, **checking)
     warned = Counter[str]()
-    with output.reading(dataset, quiet, "verifying"), output.failing_if_unread():
+    with output.reading(dataset, "verifying"), output.failing_if_unread():
         for finding in checks:
             kind = finding.code or finding.severity
             warned[kind] += finding.severity == "warning"
             if as_json:
-                output.write_lines([msgspec.json.encode(finding)], sys.stdout.buffer)
+                output.print_json(finding)
             elif finding.severity == "error" or warned[kind] <= WARNINGS_OF_A_KIND:
                 output.tell(str(finding))
     for kind, count in warned.items():
         if count > WARNINGS_OF_A_KIND and not as_json:
             output.tell(f"warning: {kind}: {count - WARNINGS_OF_A_KIND:,} more; --json lists all")
     for note in (*checks.blind_spots, *checks.remarks):
-        if not (quiet and note == QUICK_BLIND_SPOTS):  # That one was asked for.
+        if not (output.is_quiet() and note == QUICK_BLIND_SPOTS):  # That one was asked for.
             output.tell(f"note: {note}")
-    if not quiet:
-        found = [counted(checks.counts[kind], f"{kind}(s)") for kind in ("error", "warning")]
-        verdict = "ok" if checks.ok else "FAILED"
-        output.tell(f"{verdict}: {counted(checks.samples, 'sample(s)')}, {', '.join(found)}")
+    found = [counted(checks.counts[kind], f"{kind}(s)") for kind in ("error", "warning")]
+    verdict = "ok" if checks.ok else "FAILED"
+    output.summarise(f"{verdict}: {counted(checks.samples, 'sample(s)')}, {', '.join(found)}")
     if not checks.ok:
         raise click.exceptions.Exit(1)

@@ -18,7 +18,7 @@ from . import options, output
 @options.all_splits
 @options.reading
 def command(
-    out: str | None, words: bool, min_count: int, toolkit: str | None, quiet: bool, **given: Any
+    out: str | None, words: bool, min_count: int, toolkit: str | None, **given: Any
 ) -> None:
     """Write a symbol table for the transcripts: a symbol and its id on each line.
 
@@ -34,9 +34,8 @@ def command(
     from shardtool.training.vocab import Vocabulary
 
     dataset = options.open_dataset(**given)
-    with output.reading(dataset, quiet, "counting"):
+    with output.reading(dataset, "counting"):
         vocabulary = Vocabulary.of(dataset, words=words, min_count=min_count, toolkit=toolkit)
     with output.destination(out) as file:
         output.write_lines(vocabulary.lines(), file)
-    if not quiet:
-        output.tell(f"{len(vocabulary):,} symbols")
+    output.summarise(f"{len(vocabulary):,} symbols")

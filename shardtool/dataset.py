@@ -15,7 +15,7 @@ from .base.errors import DataError, MissingKeyError, ShardtoolError, UsageError,
 from .base.frames import KALDI, Framing
 from .base.report import Notes, Report
 from .base.tasks import R
-from .base.text import check_encoding
+from .base.text import codec_of
 from .core.rows import RowFile
 from .core.sample import Sample, from_json, to_json, to_row
 from .engine import run as engine
@@ -45,6 +45,8 @@ class _Memory(msgspec.Struct):
     """All that using a dataset changes. No pass depends on what another has left here."""
 
     latest: Report
+    running: int = 0
+    """How many passes have begun and not ended."""
     pipes_read: set[str] = set()
     table: tuple[RowFile, dict[str, int]] | None = None
 
@@ -100,13 +102,14 @@ class Dataset:
         if time_axis not in (None, 0, 1) or (limit is not None and limit < 0):
             raise UsageError("the time axis must be 0 or 1, and the limit at least 0")
         if encoding is not None:
-            check_encoding(encoding)
+            codec_of(encoding)
         if channel is not None:
             given["channel"] = whole_number("the channel", channel, 0, 1023)
         paths, objects = _paths_or_objects(sources)
         self.sources: Final = paths
         self._objects: Final = objects
         given["root"] = storage.absolute(os.fspath(root)) if root else None
+        given["needs_whole_pipe"] = skip_bad
         self.settings: Final = Settings(**{n: given[n] for n in given if hasattr(Settings, n)})
         self.selection: Final = Selection(_several(where), _several(keys), _several(exclude), texts)
         self.workers: Final = Workers(job_count(jobs, executor), executor)
@@ -180,7 +183,10 @@ class Dataset:
         from .decode import Decoder
 
         decode = partial(Sample.decode, decoder=decoder or Decoder(encoding=self.settings.encoding))
-        return self.run([Apply(decode, place=Place.COORDINATOR)])
+        stages = [Apply(decode, place=Place.COORDINATOR)]
+        if self._memory.table and self.pipes():
+            return engine.run(iter(self), stages, self.workers, self._memory.latest)
+        return self.run(stages)
 
     def map(
         self, function: Callable[[Sample], R], *, content: bool = True, **options: Any
@@ -192,7 +198,7 @@ class Dataset:
         """
         return self.run([Apply(function, Needs.CONTENT if content else Needs.ROWS)], **options)
 
-    def map_as_one(
+    def map_unmixed(
         self, function: Callable[[Sample], R], *, content: bool, report: Report
     ) -> Iterator[R]:
         """Like `map`, for a job that makes one result of all samples. See `unmixed`."""
@@ -240,7 +246,7 @@ class Dataset:
         report = report or self.new_report()
         return self._checked(self._start(stages, report, probed, rescan), report)
 
-    def listing(self) -> Iterator[Found]:
+    def unopened(self) -> Iterator[Found]:
         """What the source holds, with its shards still closed. Nothing, if that is a pipe."""
         return iter(()) if self.pipes() else self._read(self.settings, finds_axes=False)
 
@@ -248,7 +254,7 @@ class Dataset:
         """The shards, if the source is nothing else and their index is true."""
         storage.forget()
         shards = []
-        for item in self.listing():
+        for item in self.unopened():
             if not (isinstance(item, Shard) and item.is_as_indexed()):
                 return []
             shards.append(item)
@@ -295,7 +301,7 @@ class Dataset:
         self._check_split_names()
         settings = msgspec.structs.replace(self.settings, few_keys=selection.few_keys)
         source = self._read(settings, finds_axes="time_axis" not in options)
-        opening = engine.Opening(rescan, report.skip_bad)
+        opening = engine.OpenShards(rescan, report.skip_bad, marks=limit is not None)
         with closing(engine.run(source, [*own, *stages], self.workers, report, opening)) as results:
             yield from results
 
@@ -303,10 +309,14 @@ class Dataset:
         self, results: Generator[R, None, None], report: Report
     ) -> Generator[R, None, None]:
         """The results of a pass, and afterwards the checks that only a whole pass allows."""
-        with closing(results):
+        self._memory.running += 1
+        try:
             first = list(islice(results, 1))
             yield from first
             yield from results
+        finally:
+            self._memory.running -= 1
+            results.close()
         seen = report.seen
         if not seen.samples and self.selection.few_keys is None:
             reasons = [*map(str, report.problems[:1]), *report.notes]
@@ -325,7 +335,7 @@ class Dataset:
         return detect.read(self.sources, self._objects, settings, finds_axes)
 
     def _listed_splits(self) -> Iterator[str | None]:
-        for item in self.listing():
+        for item in self.unopened():
             if isinstance(item, Shard):
                 yield (item.entry and item.entry.split) or item.split
             elif isinstance(item, Sample):
@@ -345,7 +355,8 @@ class Dataset:
     def _table(self) -> tuple[RowFile, dict[str, int]]:
         if self._memory.table is None:
             rows, places = RowFile(), dict[str, int]()
-            for place, sample in enumerate(self.run()):
+            report = Report(self.skip_bad) if self._memory.running else self.new_report()
+            for place, sample in enumerate(self.run(report=report)):
                 places[sample.key] = _AMBIGUOUS if sample.key in places else place
                 rows.append(to_json(sample))
             self._memory.table = rows, places
@@ -366,13 +377,17 @@ def opened(source: Sources | Dataset, options: dict[str, Any]) -> Dataset:
 
 
 def _paths_or_objects(sources: tuple[Any, ...]) -> tuple[list[str], Iterable[Any] | None]:
-    given = _several(sources[0]) if len(sources) == 1 else chain(*map(_several, sources))
+    lists = [[each] if isinstance(each, Sample | Mapping) else _several(each) for each in sources]
+    given = lists[0] if len(lists) == 1 else chain.from_iterable(lists)
     first = list(islice(rest := iter(given), 1))
     if not first:
-        raise UsageError("no source was given")
-    if isinstance(first[0], str | os.PathLike):
-        return list(map(os.fspath, chain(first, rest))), None
-    return [_OBJECTS], given if isinstance(given, Sequence) else chain(first, rest)
+        raise UsageError("no source was given, or an empty one")
+    if not isinstance(first[0], str | os.PathLike):
+        return [_OBJECTS], chain(first, rest) if isinstance(given, Iterator) else given
+    paths: list[Any] = [*first, *rest]
+    if not all(isinstance(path, str | os.PathLike) for path in paths):
+        raise UsageError("the sources must be all paths, or all samples")
+    return list(map(os.fspath, paths)), None
 
 
 def _recorded(given: dict[str, Any]) -> dict[str, Any]:

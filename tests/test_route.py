@@ -107,16 +107,41 @@ def test_an_index_never_stores_another_framing(pairs, options):
         shardtool.pack(pairs, "out", frame_shift=20, **options)
 
 
+def test_verify_and_report_go_on_past_missing_shards():
+    run("pack", write_files("in", clips(9)), "--max-count", 2)
+    for number in (1, 3):
+        os.remove(f"shards/shard-00000{number}.tar")
+    assert "5 samples, 2 errors" in run("verify", "shards", status=1).output
+    run("report", "shards", "-o", "page.html")
+    assert Path("page.html").exists()
+
+
+def exhausted(sample):
+    return next(iter(())) if sample.key == "u002" else sample.key
+
+
+def test_a_stop_iteration_in_a_function_drops_no_samples():
+    with pytest.raises(RuntimeError, match="StopIteration"):
+        list(shardtool.open(write_files("in", clips(9))).map(exhausted))
+
+
+def test_a_pipe_can_be_decoded_after_its_length_is_taken(monkeypatch):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(tar(clips(3)))))
+    dataset = shardtool.open("-")
+    assert len(dataset) == len(list(dataset.decode())) == 3
+
+
 def test_a_pipe_can_be_made_a_list(monkeypatch):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(tar(clips(3)))))
     assert [sample.key for sample in list(shardtool.open("-"))] == ["u000", "u001", "u002"]
 
 
-def test_a_look_up_takes_no_problems_from_a_running_pass(sources):
-    dataset = shardtool.open(sources / "loose", skip_bad=True)
-    for sample in dataset:
-        assert dataset.find(sample.key).key == sample.key
-    assert [problem.key for problem in dataset.problems] == ["u004", "u017", "u018"]
+@pytest.mark.parametrize("where", [(), "duration>0"])
+def test_a_look_up_takes_no_problems_from_a_running_pass(sources, where):
+    dataset = shardtool.open(sources / "set", skip_bad=True, where=where)
+    for key, *_ in dataset.map(read):
+        assert dataset.find(key).key == key
+    assert [problem.key for problem in dataset.problems] == ["u014"]
 
 
 @pytest.mark.parametrize("as_glob", [True, False])
@@ -169,10 +194,12 @@ def test_sorting_on_disk_is_stable(monkeypatch):
     assert list(map(tuple, sorter)) == sorted(items, key=lambda item: item[0])
 
 
-def test_each_key_is_known_again_with_its_first_place():
+def test_each_key_is_known_again_with_its_first_place(monkeypatch):
+    monkeypatch.setattr("shardtool.core.keys._FIRST_KEYS", 1000)
     keys, first, chance = KeyPlaces(), {}, random.Random(0)
     for number in range(30_000):
-        key, place = f"k{chance.randrange(20_000)}", f"shard {number // 100}"
+        key = f"k{chance.randrange(20_000)}"
+        place = f"shard {number // 100}" if number % 3 else f"/in/{key}.wav"
         assert keys.add(key, place) == first.get(key)
         first.setdefault(key, place)
 
@@ -210,6 +237,34 @@ def test_samples_rows_and_decoded_samples_pack_as_their_source_does(pairs):
     assert members("changed")["utt01.txt"] == b"changed"
 
 
+def test_given_samples_are_measured_again():
+    given = list(shardtool.open(write_files("in", clips(2)), frame_shift=20))
+    given[0].fields["wav"] = shardtool.Field.inline(audio(16000))
+    shardtool.pack({sample.key: sample for sample in given}.values(), "set", sort=True)
+    assert [row["num_frames"] for row in rows("set")] == [rows("in")[1]["num_frames"], 98]
+
+
+def test_raw_json_is_merged_with_other_metadata():
+    shardtool.pack({"__key__": 0, "wav": audio(), "json": b'{"speaker":"s"}', "lang": "en"}, "set")
+    assert json.loads(members("set")["0.json"]) == {"speaker": "s", "lang": "en"}
+
+
+def test_a_path_that_is_written_again_is_refused():
+    def generate():
+        for number in range(3):
+            Path("clip.wav").write_bytes(audio(seed=number))
+            yield {"key": number, "audio": "clip.wav"}
+
+    with pytest.raises(shardtool.DataError, match="replaced or changed"):
+        shardtool.pack(generate(), "set")
+
+
+def test_dicts_can_be_sent_to_an_executor():
+    with ThreadPoolExecutor(1) as pool:
+        dataset = shardtool.open([{"key": "a", "wav": audio(900)}], executor=pool)
+        assert list(dataset.map(read)) == [("a", 900, None, 1844)]
+
+
 def test_a_generator_that_fails_leaves_no_finished_set_and_can_go_on():
     def generate(count, fails):
         yield from ({"key": f"k{n}", "wav": audio(seed=n)} for n in range(count))
@@ -232,6 +287,13 @@ def test_a_generator_that_fails_leaves_no_finished_set_and_can_go_on():
         ({"key": "a", "audio": np.zeros(9)}, "waveform and its rate"),
         ({"key": "a", "audio": (np.zeros((2, 900)), 8000)}, "channels last"),
         ({"key": "a", "wav": audio(), "model": object()}, "JSON cannot hold"),
+        ({"key": "a", "audio": [0.0] * 9}, "waveform and its rate"),
+        ({"key": "a", "audio": (np.zeros(900), float("inf"))}, "with its rate"),
+        ({"key": "\udce9", "wav": audio()}, "cannot be stored"),
+        ({"key": "a", "wav": audio(), "a\nb": b""}, "cannot name a field"),
+        ({"key": "a", "wav": b"junk"}, "^key a, field wav"),
+        (shardtool.Sample(key="a", fields={}), "no audio"),
+        (shardtool.Sample(key="a", fields={"wav": b""}), "no Field"),
         (7, "neither a Sample nor a dict"),
     ],
 )
@@ -246,3 +308,22 @@ def test_a_decoder_prints_nothing_among_the_rows():
     data[21] ^= 0xFF
     Path("a.tar").write_bytes(tar({"a.sds": bytes(data)}))
     assert all(map(json.loads, spawn("inspect", "a.tar", "--json").stdout.splitlines()))
+
+
+@pytest.mark.parametrize("odd", ["missing", "pipe", "folder", "large", "empty"])
+def test_one_odd_file_among_small_ones_is_read_as_if_alone(odd):
+    folder = write_files("in", clips(40))
+    listed = [
+        {"key": p.stem, "fields": {"wav": {"path": str(p)}}} for p in sorted(folder.glob("*.wav"))
+    ]
+    (path := folder / "u020.wav").unlink()
+    if odd in ("pipe", "folder"):
+        (os.mkfifo if odd == "pipe" else os.mkdir)(path)
+    elif odd != "missing":
+        path.write_bytes(audio(50_000) if odd == "large" else b"")
+    descriptors = len(os.listdir("/dev/fd"))
+    summary = shardtool.pack(listed, "set", skip_bad=True)
+    assert len(os.listdir("/dev/fd")) <= descriptors
+    assert [problem.key for problem in summary.rejected] == ["u020"] * (odd != "large")
+    sound = [p for p in folder.glob("*.wav") if p != path or odd == "large"]
+    assert members("set") == {p.name: p.read_bytes() for p in sound}

@@ -16,7 +16,8 @@ from tests.helpers import COMMAND, audio, members, tar, write_files
 PAUSING = """
 import os, sys, time
 from pathlib import Path
-import shardtool.sets.commit, shardtool.sinks.tars, shardtool.storage.local as local
+import shardtool.engine.workers, shardtool.sets.commit, shardtool.sinks.tars
+import shardtool.storage.local as local
 from shardtool_cli.main import run
 
 def pause(file, sync=local.sync):

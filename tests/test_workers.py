@@ -213,4 +213,4 @@ def test_the_default_jobs_obey_a_cpu_quota(pairs, monkeypatch, groups, files, co
 
     monkeypatch.setattr("builtins.open", redirected)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
-    assert (shardtool.open(pairs).workers.jobs, shardtool.open(pairs, jobs=9).jobs) == (cores, 9)
+    assert [shardtool.open(pairs, jobs=n).workers.jobs for n in (None, 9)] == [cores, 9]

@@ -17,12 +17,14 @@ def gather(dataset: Dataset, features: Features) -> tuple[Cmvn, int, Kind | None
     """
     total, count, report = Cmvn(), 0, dataset.new_report()
     first: tuple[str, Kind] | None = None
-    for key, kind, sums in dataset.map_as_one(
-        partial(_sums, features), content=True, report=report
-    ):
+    summed = dataset.map_unmixed(partial(_sums, features), content=True, report=report)
+    for key, kind, sums in summed:
         first = first or (key, kind)
         if kind != first[1]:
-            raise mixed_kinds(first, (key, kind), _remedy(first[1], kind))
+            remedy = "use --from-audio, or select samples of one kind"
+            if kind.rate and first[1].rate:
+                remedy = "give the rate that you train at with --rate"
+            raise mixed_kinds(first, (key, kind), remedy)
         if not sums.frames:
             report.notes.add(Note("sample(s) too short for one frame", key))
         total.merge(sums)
@@ -35,9 +37,3 @@ def _sums(features: Features, sample: Sample) -> tuple[str, Kind, Cmvn]:
         return sample.key, features.kind(sample), Cmvn.of(features.blocks(sample))
     except DataError as error:
         raise sample.locate(error, features.stored_field(sample)) from None
-
-
-def _remedy(one: Kind, other: Kind) -> str:
-    if one.rate and other.rate:
-        return "give the rate that you train at with --rate"
-    return "use --from-audio, or select samples of one kind"

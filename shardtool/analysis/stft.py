@@ -1,4 +1,4 @@
-"""STFT round trips of a dataset's samples, and what they add up to."""
+"""STFT round trips of a dataset's samples, what they add up to, and a plot of that."""
 
 import math
 import os
@@ -7,20 +7,26 @@ from heapq import nlargest
 from typing import Any, NamedTuple
 
 import msgspec
+import numpy as np
 
 from ..base.errors import UsageError
+from ..base.text import printable
 from ..core.sample import Sample
 from ..core.waves import blocks, is_one_block
 from ..dsp.diagnose import Fault, diagnose, find_cap
-from ..dsp.framing import Floats
+from ..dsp.framing import Doubles, Floats
 from ..dsp.graphs import FORWARD, INVERSE, Graphs
 from ..dsp.judge import judge
 from ..dsp.roundtrip import TOLERANCE, RoundTrip, round_trip
 from ..dsp.settings import StftSettings
 from ..dsp.signals import signal
 from ..dsp.transform import transform
+from .figures import check, drawing
 
+ERRORS = ("head", "interior", "tail", "ill-conditioned", "lost", "forward", "inverse")
 WORST_KEPT = 5
+_FLOOR, _CEILING = 1e-9, 1e3
+"""Where no error at all, and an infinite one, are drawn on a logarithmic axis."""
 
 
 class Checked(NamedTuple):
@@ -31,9 +37,8 @@ class Checked(NamedTuple):
     def row(self) -> bytes:
         """As JSON, where whatever is infinite is null."""
         trip = msgspec.structs.asdict(self.trip)
-        for name in ("profile", "forward_gap", "inverse_gap"):
-            if name == "profile" or trip[name] is None:
-                del trip[name]
+        del trip["profile"]
+        trip = {n: v for n, v in trip.items() if v is not None or not n.endswith("_gap")}
         verdict = {"key": self.key, "max_error": self.trip.max_error, "ok": self.ok}
         return msgspec.json.encode(verdict | trip)
 
@@ -113,7 +118,7 @@ class Summary:
     def __init__(self) -> None:
         self.count = self.failed = 0
         self.peaks: dict[str, float] = {}
-        """The largest of each kind of error that was met."""
+        """The largest of each of the `ERRORS` that was met."""
         self.gains: tuple[float, float] | None = None
         """The least and the greatest."""
         self.snr_db: float | None = None
@@ -124,18 +129,9 @@ class Summary:
         trip = checked.trip
         self.count += 1
         self.failed += not checked.ok
-        for name, error in (
-            ("head", trip.head),
-            ("interior", trip.interior),
-            ("tail", trip.tail),
-            (
-                "ill-conditioned",
-                trip.ill_conditioned.max_error if trip.ill_conditioned.count else None,
-            ),
-            ("lost", trip.lost.max_error if trip.lost.count else None),
-            ("forward", trip.forward_gap),
-            ("inverse", trip.inverse_gap),
-        ):
+        weak, lost = (r.max_error if r.count else None for r in (trip.ill_conditioned, trip.lost))
+        errors = trip.head, trip.interior, trip.tail, weak, lost, trip.forward_gap, trip.inverse_gap
+        for name, error in zip(ERRORS, errors, strict=True):
             if error is not None:
                 self.peaks[name] = max(self.peaks.get(name, 0), error)
         if trip.gain is not None and trip.snr_db is not None:
@@ -148,3 +144,48 @@ class Summary:
 
 def _badness(checked: Checked) -> tuple[bool, float]:
     return not checked.ok, checked.trip.max_error
+
+
+class ErrorPlot:
+    """Gathers the largest error at each distance from the ends of clips with profiles."""
+
+    def __init__(self, path: str) -> None:
+        check(path)
+        self._path = path
+        self._from_start = self._from_end = np.zeros(0)
+
+    def add(self, checked: Checked) -> None:
+        if (profile := checked.trip.profile) is not None:
+            self._from_start = _larger(self._from_start, profile.head)
+            self._from_end = _larger(self._from_end, profile.tail[::-1])
+
+    def save(self, title: str, worst: Checked, tolerance: float) -> None:
+        profile = worst.trip.profile
+        assert profile is not None
+        key = printable(worst.key)[-48:]
+        with drawing(self._path, 12, 4) as figure:
+            figure.suptitle(title)
+            head, whole, tail = figure.subplots(1, 3, sharey=True, width_ratios=(1, 2, 1))
+            _draw(head, np.arange(len(self._from_start)), self._from_start, tolerance)
+            _draw(whole, np.arange(len(profile.errors)) * profile.step, profile.errors, tolerance)
+            _draw(tail, -np.arange(len(self._from_end)), self._from_end, tolerance)
+            head.set(title="Head, all clips", xlabel="samples from the start")
+            head.set_ylabel("largest error")
+            whole.set(title=f"Worst clip: {key}", xlabel="sample")
+            whole.legend(loc="lower center")
+            tail.set(title="Tail, all clips", xlabel="samples from the end")
+
+
+def _larger(known: Doubles, errors: tuple[float, ...]) -> Doubles:
+    larger = np.pad(known, (0, max(len(errors) - len(known), 0)))
+    larger[: len(errors)] = np.maximum(larger[: len(errors)], errors)
+    return larger
+
+
+def _draw(axes: Any, places: Any, errors: Any, tolerance: float) -> None:
+    axes.semilogy(places, np.nan_to_num(errors, nan=_CEILING).clip(_FLOOR, _CEILING), linewidth=0.8)
+    axes.axhline(max(tolerance, _FLOOR), color="tab:red", linestyle="--", label="tolerance")
+    # The usual labels are formulas, which our style turns off.
+    axes.yaxis.set_major_formatter("{x:.0e}")
+    axes.yaxis.set_minor_formatter("")
+    axes.grid(alpha=0.3)

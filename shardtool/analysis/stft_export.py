@@ -5,11 +5,11 @@ import os
 import numpy as np
 
 from .. import storage
-from ..dsp.bases import bases
 from ..dsp.export import build_graphs, self_test
 from ..dsp.graphs import FORWARD, INVERSE, Graphs
 from ..dsp.judge import require_invertible
 from ..dsp.settings import StftSettings
+from ..dsp.transform import bases
 
 BASES = "bases.npz"
 

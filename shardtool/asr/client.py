@@ -112,24 +112,25 @@ class Client:
                 frame = pcm[offset : offset + step]
                 spoken = began + (offset + len(frame)) / 2 / self.sample_rate
                 if self._realtime:
-                    patience.reschedule(max(spoken, clock()) + self._timeout)
+                    deadline.reschedule(max(spoken, clock()) + self._timeout)
                 await asyncio.sleep(spoken - clock() if self._realtime else 0)
                 await socket.send(frame)
             ended = clock()
             await socket.send(protocol.END)
 
-        async with asyncio.timeout(self._timeout) as patience:
+        async with asyncio.timeout(self._timeout) as deadline:
             await socket.send(protocol.encode(protocol.Start(nbest, continuous_decoding=True)))
-            if (reply := protocol.read_reply(await socket.recv())).type != protocol.READY:
-                raise RecognitionError(f"the server began with {reply.type[:60]!r}")
+            kind, _ = protocol.read_reply(await socket.recv())
+            if kind != protocol.READY:
+                raise RecognitionError(f"the server began with {kind[:60]!r}")
             # If sending fails, so does receiving, after the server's reason has been read.
             sending = asyncio.create_task(send())
             try:
-                while reply.type != protocol.SPEECH_END:
-                    patience.reschedule(max(patience.when() or 0, clock() + self._timeout))
-                    reply = protocol.read_reply(await socket.recv())
-                    if reply.type == protocol.FINAL:
-                        finals.append(reply.sentences)
+                while kind != protocol.SPEECH_END:
+                    deadline.reschedule(max(deadline.when() or 0, clock() + self._timeout))
+                    kind, sentences = protocol.read_reply(await socket.recv())
+                    if kind == protocol.FINAL:
+                        finals.append(sentences)
             finally:
                 sending.cancel()
                 await asyncio.gather(sending, return_exceptions=True)

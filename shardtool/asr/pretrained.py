@@ -66,7 +66,7 @@ def _load(name: str) -> tuple[Any, Any, Any]:
         raise ShardtoolError("no such folder", path=name, remedy=_CHOOSE)
     safely = {"trust_remote_code": False}
     try:
-        with _hushed(transformers.logging):
+        with _silenced(transformers.logging):
             model, loading = transformers.AutoModelForCTC.from_pretrained(
                 name, dtype="float32", output_loading_info=True, **safely
             )
@@ -77,14 +77,13 @@ def _load(name: str) -> tuple[Any, Any, Any]:
             tokenizer = transformers.AutoTokenizer.from_pretrained(name, **safely)
     except Exception as error:  # The hub, safetensors and each architecture raise their own.
         reason = str(error).strip().partition("\n")[0].rstrip(".")
-        raise ShardtoolError(
-            f"cannot load the model: {reason}", path=name, remedy=_CHOOSE
-        ) from None
+        cause = f"cannot load the model: {reason}"
+        raise ShardtoolError(cause, path=name, remedy=_CHOOSE) from None
     return model.eval(), features, tokenizer
 
 
 @contextmanager
-def _hushed(logging: Any) -> Iterator[None]:
+def _silenced(logging: Any) -> Iterator[None]:
     verbosity, had_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
     logging.set_verbosity_error()
     logging.disable_progress_bar()

@@ -1,7 +1,7 @@
 """The messages of WeNet's websocket protocol, for both ends."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Literal
 
 import msgspec
 
@@ -43,15 +43,6 @@ class Start(msgspec.Struct, tag_field="signal", tag="start"):
     continuous_decoding: bool = False
 
 
-class End:
-    pass
-
-
-class Reply(NamedTuple):
-    type: str
-    sentences: Sequence[str] = ()
-
-
 class _Message(msgspec.Struct, omit_defaults=True):
     status: str
     type: str | None = None
@@ -76,7 +67,7 @@ def failed(message: str) -> str:
     return encode(_Message("failed", message=message))
 
 
-def read_signal(text: str) -> Start | End | None:
+def read_signal(text: str) -> Start | Literal["end"] | None:
     """A client's message, or None if it is not JSON. Errors are worded as clients know them."""
     try:
         value = msgspec.json.decode(text)
@@ -87,7 +78,7 @@ def read_signal(text: str) -> Start | End | None:
     if "signal" not in value:
         raise RecognitionError("Wrong message header")
     if value["signal"] == "end":
-        return End()
+        return "end"
     if value["signal"] != "start":
         raise RecognitionError("Unexpected signal type")
     nbest, continuous = value.get("nbest", 1), value.get("continuous_decoding", False)
@@ -98,15 +89,15 @@ def read_signal(text: str) -> Start | End | None:
     return Start(min(max(nbest, 1), MAX_NBEST), continuous)
 
 
-def read_reply(frame: str | bytes) -> Reply:
-    """A server's message. A failure is raised."""
+def read_reply(frame: str | bytes) -> tuple[str, Sequence[str]]:
+    """The type of a server's message, and its sentences if it is final. A failure is raised."""
     try:
         message = msgspec.json.decode(frame, type=_Message)
         if message.status == "ok" and message.type == FINAL:
             nbest = msgspec.json.decode(message.nbest or "", type=list[_Sentence])
-            return Reply(FINAL, [entry.sentence for entry in nbest])
+            return FINAL, [entry.sentence for entry in nbest]
     except (ValueError, RecursionError) as error:
         raise RecognitionError(f"the reply {frame[:60]!r} is not WeNet's: {error}") from None
     if message.status != "ok":
         raise RecognitionError(f"the server said: {message.message or message.status:.200}")
-    return Reply(message.type or "")
+    return message.type or "", ()

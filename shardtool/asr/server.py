@@ -13,7 +13,7 @@ from ..base.limits import MIB
 from ..engine.workers import job_count
 from . import protocol
 from .acoustic import Acoustic
-from .protocol import End, RecognitionError, Start
+from .protocol import RecognitionError, Start
 from .stream import Stream
 
 import_extra("websockets", "asr", "serving")
@@ -71,7 +71,7 @@ async def serving(
         finally:
             clients.discard(socket)
             asyncio.get_running_loop().call_later(_RESTING_SECONDS, rest)
-        await _dismiss(socket, message)
+        await _close_with_error(socket, message)
 
     def rest() -> None:
         """glibc would keep for good what the longest utterance took on each thread."""
@@ -92,16 +92,15 @@ async def serving(
             )
         except (OSError, UnicodeError) as error:
             number = getattr(error, "errno", None) or 0
-            cause = (
-                f"cannot listen on {host}:{port}: {os.strerror(number) if number > 0 else error}"
-            )
+            reason = os.strerror(number) if number > 0 else error
+            cause = f"cannot listen on {host}:{port}: {reason}"
             raise ShardtoolError(cause, remedy="choose another --host or --port") from None
         async with server:
             address, port = next(iter(server.sockets)).getsockname()[:2]
             yield f"ws://[{address}]:{port}" if ":" in address else f"ws://{address}:{port}"
 
 
-async def _dismiss(socket: ServerConnection, message: str) -> None:
+async def _close_with_error(socket: ServerConnection, message: str) -> None:
     """Say what failed and close, reading on so that the client's answer to that gets through."""
     closing = None
     try:
@@ -144,6 +143,7 @@ class _Session:
 
     async def _receive(self) -> None:
         """Until the connection closes, which raises and so stops the decoder too."""
+        room = self._limits.buffered_bytes
         while True:
             frame = await self._socket.recv()
             async with self._changed:
@@ -153,10 +153,7 @@ class _Session:
                     self._take_audio(frame)
                 del frame
                 self._changed.notify_all()
-                await self._changed.wait_for(self._has_room)
-
-    def _has_room(self) -> bool:
-        return len(self._waiting) < self._limits.buffered_bytes
+                await self._changed.wait_for(lambda: len(self._waiting) < room)
 
     def _take_signal(self, text: str) -> None:
         if len(text) > _SIGNAL_CHARACTERS:
@@ -166,7 +163,7 @@ class _Session:
             if self._options is not None:
                 raise RecognitionError("Start signal is expected only once")
             self._options = signal
-        elif isinstance(signal, End):
+        elif signal == "end":
             if self._options is None:
                 raise RecognitionError("Start signal is expected before end signal")
             self._has_ended = True

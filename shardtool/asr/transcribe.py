@@ -16,15 +16,16 @@ from ..core.sample import Sample, to_row
 from ..core.waves import mono_blocks
 from ..dataset import Dataset
 from ..dsp.framing import Floats
-from .fit import Fit
 from .protocol import MAX_NBEST, RecognitionError
 from .recogniser import Recogniser
-from .score import Score, score
+from .score import Fit, Score, score
 
 FAILURES_IN_A_ROW = 10
 """After so many the recogniser is taken to be down."""
 
 WORST_KEPT = 5
+
+_Clip = tuple[Sample, Floats] | DataError
 
 _ADDED = ("hypothesis", "wer", "cer", "nbest", "latency", "error")
 """What a run tells of a sample. Read again, rows have these as metadata."""
@@ -84,7 +85,7 @@ def transcribe(
                 report.reject(result)
                 continue
             if not allow_misfit:
-                _judge(result, fit)
+                fit.add(result.sample, _cer(result) if result.score else None, result.confidence)
             yield result
             given += 1
             failures = 0 if result.error is None else failures + 1
@@ -107,15 +108,8 @@ def _without_results(sample: Sample, report: Report) -> Sample:
     return sample
 
 
-def _judge(result: Transcription, fit: Fit) -> None:
-    if result.score is not None:
-        fit.add_scored(result.sample, result.score.characters.rate)
-    elif result.filled and result.confidence is not None:
-        fit.add_filled(result.sample, result.confidence)
-
-
-def _clip(sample: Sample, rate: int) -> tuple[Sample, Floats] | DataError:
-    """Mono audio at `rate`. A problem is returned, so that it is met in its turn."""
+def _clip(sample: Sample, rate: int) -> _Clip:
+    """Mono audio at `rate`. A problem is returned, so that it is reported in order."""
     name = sample.audio_field
     try:
         if name is None:
@@ -131,11 +125,7 @@ def _clip(sample: Sample, rate: int) -> tuple[Sample, Floats] | DataError:
 
 
 def _hear(
-    recogniser: Recogniser,
-    nbest: int,
-    fill: bool,
-    stop: Event,
-    clip: tuple[Sample, Floats] | DataError,
+    recogniser: Recogniser, nbest: int, fill: bool, stop: Event, clip: _Clip
 ) -> Transcription | DataError:
     if isinstance(clip, DataError):
         return clip

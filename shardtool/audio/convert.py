@@ -6,19 +6,17 @@ Commands import this for `Conversion` alone, so numpy and the codecs load only w
 from __future__ import annotations
 
 import io
-from collections.abc import Iterator
 from itertools import chain
 from typing import TYPE_CHECKING, BinaryIO, Literal, NamedTuple
 
 import msgspec
 
 from ..base.errors import DataError, UsageError
-from .depth import Depth, depth_of, lossless_format
-from .info import not_finite
+from .info import Depth, depth_of, lossless_format, not_finite
 from .view import Source
 
 if TYPE_CHECKING:
-    from .reader import Reader, Samples, Span
+    from .reader import Blocks, Reader, Samples, Span
 
 Format = Literal["wav", "flac", "opus", "mp3"]
 FORMATS: tuple[Format, ...] = ("wav", "flac", "opus", "mp3")
@@ -145,9 +143,7 @@ def finite(block: Samples) -> Samples:
     return block
 
 
-def resample_blocks(
-    blocks: Iterator[Samples], rate: int, target: int, channels: int
-) -> Iterator[Samples]:
+def resample_blocks(blocks: Blocks, rate: int, target: int, channels: int) -> Blocks:
     import soxr
 
     _check_ratio(rate, target)

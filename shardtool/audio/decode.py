@@ -1,16 +1,18 @@
-"""Audio as float samples: whole, a span of it, or block by block."""
+"""Audio as float samples: whole, a span of it, or block by block; and how loud it is."""
 
-from typing import NamedTuple, cast
+import math
+from typing import Any, NamedTuple, cast
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from ..base.errors import DataError, MissingExtraError
 from . import containers, flac, mp3, wav
 from .identify import Stream, identify
-from .info import AudioInfo
+from .info import AudioInfo, depth_of, not_finite
 from .pcm import PcmReader, to_float
-from .reader import OneChannel, Reader, Span, concatenate
+from .reader import CACHED_FRAMES, OneChannel, Reader, Span, concatenate
 from .spans import for_spans
 from .view import Source, View
 
@@ -49,6 +51,44 @@ def decode(source: Source, span: Span | None = None, channel: int | None = None)
     with open_audio(source, whole=span is None, channel=channel) as reader:
         waveform = concatenate(list(reader.blocks(span=span)))
         return Audio(cast("NDArray[np.float32]", waveform), reader.sample_rate)
+
+
+class Levels(msgspec.Struct, gc=False):
+    info: AudioInfo
+    peak: float
+    """The largest magnitude, with full scale at 1."""
+    clipped: float
+    """The share of samples, of all channels, at or past full scale."""
+
+
+def measure(source: Source, span: Span | None = None, channel: int | None = None) -> Levels:
+    """Raises a DataError for NaN, infinity, a decoding error or a length other than declared."""
+    if span is None and channel is None and (plain := plain_samples(source)):
+        values, info = plain
+        peak, clipped = _extremes(values, 32767)
+        return Levels(info, peak / 32768, clipped / values.size)
+    with open_audio(source, whole=span is None, channel=channel) as reader:
+        full_scale = depth_of(reader.codec).full_scale
+        length, peak, clipped = 0, 0.0, 0
+        for block in reader.blocks(CACHED_FRAMES, span):
+            block_peak, block_clipped = _extremes(block.ravel(), full_scale)
+            if not math.isfinite(block_peak):
+                raise not_finite()
+            length += len(block)
+            peak = max(peak, block_peak)
+            clipped += block_clipped
+        info = AudioInfo(length, reader.sample_rate, reader.channels, reader.codec)
+        return Levels(info, peak, clipped / (length * info.channels))
+
+
+def _extremes(values: NDArray[Any], full_scale: float) -> tuple[float, int]:
+    """The largest magnitude (NaN if any value is), and how many values reach full scale."""
+    # On a short clip these cost less than min() and max(), which go through ufunc machinery.
+    peak = max(values.item(values.argmax()), -values.item(values.argmin()))
+    if peak < full_scale:
+        return peak, 0
+    clipped = np.count_nonzero(values >= full_scale) + np.count_nonzero(values <= -full_scale)
+    return peak, int(clipped)
 
 
 def open_audio(source: Source, *, whole: bool = True, channel: int | None = None) -> Reader:

@@ -5,7 +5,7 @@ from typing import BinaryIO
 
 from ..base.errors import DataError
 from . import ogg, wav
-from .depth import Depth
+from .info import Depth
 from .pcm import to_bytes, to_integers
 from .reader import Samples
 
@@ -40,7 +40,7 @@ def encode(
     floats = (block.astype("float32").clip(-1, 1) for block in blocks)
     write(file, floats, rate, channels, **_LOSSY_SETTINGS[format])
     if format == "opus":  # libsndfile draws the serial number at random.
-        ogg.settle_serial(file)
+        ogg.set_serial_from_content(file)
 
 
 def _check_fits(format: str, rate: int, channels: int, depth: Depth) -> None:

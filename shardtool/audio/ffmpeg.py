@@ -7,7 +7,7 @@ from typing import Any
 from ..base.errors import DataError, import_extra
 from .info import damaged, no_samples
 from .pcm import to_float
-from .reader import Precision, Reader, Samples
+from .reader import Blocks, Precision, Reader
 from .view import View, ViewFile
 
 # Only demuxers that read the one stream they are given: no playlists, scripts or image lists.
@@ -71,16 +71,12 @@ class FfmpegReader(Reader):
                 packet.set_sidedata(skip)
             yield from packet.decode()
 
-    def _pieces(
-        self, start: int, stop: int | None, step: int, dtype: Precision
-    ) -> Iterator[Samples]:
+    def _pieces(self, start: int, stop: int | None, step: int, dtype: Precision) -> Blocks:
         position = 0
         with self._opened() as (container, stream):
             for frame in self._frames(container, stream):
-                if (frame.sample_rate, frame.layout.nb_channels) != (
-                    self.sample_rate,
-                    self.channels,
-                ):
+                rate, channels = frame.sample_rate, frame.layout.nb_channels
+                if rate != self.sample_rate or channels != self.channels:
                     raise damaged("audio", "its rate or channel count changes on the way")
                 if position + frame.samples > start:
                     values = frame.to_ndarray()

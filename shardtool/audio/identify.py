@@ -23,21 +23,17 @@ def identify(view: View) -> tuple[View, Stream | None]:
     if head.startswith(b"ID3"):
         view = view.part(after_tags(view), view.size)
         head = view.read(0, 12)
+    container = ""
     if wav.is_wav(head):
         stream = wav.parse(view)
         if stream.tag != wav.MP3:
             return view, stream
-        view = view.part(stream.start, stream.start + stream.size)
-        return view, _mp3(view, "wav/")
-    if head.startswith(flac.MAGIC):
+        view, container = view.part(stream.start, stream.start + stream.size), "wav/"
+    elif head.startswith(flac.MAGIC):
         return view, flac.parse(view)
-    if head.startswith(ogg.MAGIC):
+    elif head.startswith(ogg.MAGIC):
         return ogg.with_one_end(view), None
-    if head.startswith(_CONTAINERS) or head[4:8] == b"ftyp":
+    elif head.startswith(_CONTAINERS) or head[4:8] == b"ftyp":
         return view, None
-    return view, _mp3(view, "")
-
-
-def _mp3(view: View, container: str) -> mp3.Mp3 | None:
     start = mp3.find(view)
-    return None if start is None else mp3.Mp3(view, start, container)
+    return view, None if start is None else mp3.Mp3(view, start, container)

@@ -6,14 +6,34 @@ This goes by headers. What soundfile does not claim to read, such as M4A, has no
 from typing import NamedTuple
 
 from . import flac, mp3, wav
-from .extensions import extensions_for
+from .containers import ASF_MAGIC, MATROSKA_MAGIC
 from .identify import identify
+from .names import VIDEO_EXTENSIONS
 from .tags import after_tags, id3_bytes
 from .view import HEAD_BYTES, ReadAt, View
 
 _SOUNDFILE_FORMATS = ("wav", "flac", "ogg", "spx", "aiff", "sph", "caf", "w64", "au", "voc")
 _WAV_CODECS = frozenset(wav.CODECS.values()) - {"wav/pcm_64"}
 _FLAC_CODECS = ("flac/pcm_16", "flac/pcm_24", "flac/pcm_s8")
+
+_BY_MAGIC: dict[bytes | tuple[bytes, ...], tuple[str, ...]] = {
+    wav.MAGICS: ("wav", "wave", "wavex", "rf64"),
+    b"fLaC": ("flac",),
+    b"OggS": ("ogg", "oga"),
+    b"NIST_1A": ("sph", "nist"),
+    b"caff": ("caf",),
+    b"riff": ("w64",),
+    (b".snd", b"dns."): ("au", "snd"),
+    b"Creative Voice": ("voc",),
+    b".SoX": ("sox",),
+    b"wvpk": ("wv",),
+    b"MAC ": ("ape",),
+    b"ajkg": ("shn",),
+    b"TTA1": ("tta",),
+    b"#!AMR": ("amr", "awb"),
+    ASF_MAGIC: ("wma",),
+    MATROSKA_MAGIC: ("mka", "webm", "weba"),
+}
 
 
 class Flaw(NamedTuple):
@@ -28,10 +48,10 @@ def is_usual(
 ) -> bool:
     """At a glance, whether a probed field is rightly named and has no flaw. Most are."""
     if name == "wav":
-        at = head.find(b"data", 36, HEAD_BYTES)
         return (
             codec in _WAV_CODECS
-            and head.startswith(b"RIFF")
+            and head[:4] == b"RIFF"
+            and (at := 36 if head[36:40] == b"data" else head.find(b"data", 36, HEAD_BYTES)) > 0
             and int.from_bytes(head[at + 4 : at + 8], "little") == size - at - 8
             and (at == 36 or (at % 2 == 0 and head.count(b"fmt ", 0, at) == 1))
         )
@@ -45,7 +65,18 @@ def is_usual(
 
 
 def true_extensions(view: View, codec: str) -> tuple[str, ...]:
-    return extensions_for(view.read(after_tags(view), 16), codec)
+    """The extensions that suit its content, the usual one first; none for a rare format."""
+    head = view.read(after_tags(view), 16)
+    if head[4:8] == b"ftyp":
+        return ("m4a", "m4b", "3ga", *VIDEO_EXTENSIONS)
+    if head.startswith(b"FORM") and head[8:12] in (b"AIFF", b"AIFC"):
+        return ("aiff", "aif", "aifc")
+    if head.startswith(b"OggS") and codec in ("opus", "speex"):
+        return ("opus" if codec == "opus" else "spx", "ogg", "oga")
+    for magic, extensions in _BY_MAGIC.items():
+        if head.startswith(magic):
+            return extensions
+    return (codec,) if codec in ("mp3", "mp2", "aac", "ac3") else ()
 
 
 def find_flaw(whole: View, codec: str) -> Flaw | None:

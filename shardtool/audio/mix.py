@@ -1,11 +1,11 @@
 """Several channels to one."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 import numpy as np
 
 from ..base.errors import DataError
-from .reader import Samples
+from .reader import Blocks, Samples
 
 _CANCELLED = 0.05
 """The power of the channels' sum over the sum of their powers. Unrelated channels give 1."""
@@ -15,7 +15,7 @@ _FEWEST_FRAMES = 64  # Fewer may cancel by chance.
 _NONE = np.zeros(1)
 
 
-def mix_down(blocks: Iterable[Samples]) -> Iterator[Samples]:
+def mix_down(blocks: Iterable[Samples]) -> Blocks:
     """The mean of the channels. Raises after the last block if they cancelled each other."""
     frames, sums, squares = 0, _NONE, _NONE
     for block in blocks:

@@ -7,8 +7,7 @@ or Info frame in front holds no audio; it declares the count and the encoder's d
 import re
 import struct
 from array import array
-from dataclasses import dataclass, field
-from functools import cache, lru_cache
+from functools import cache
 from typing import NamedTuple
 
 from xxhash import xxh3_64_intdigest
@@ -21,6 +20,7 @@ _DECODER_DELAY = 529
 _LONG_BYTES = 4 << 20  # Past this, a walk through every frame is worth avoiding.
 _SEARCH_BYTES = 4096
 _WALK_BYTES = 1 << 20
+_KEPT_WALKS = 8
 _RUN = 4  # This many frames in a row are no accident.
 _MONO = b"\xc0"  # And above, in a header's last byte.
 _SYNC = re.compile(rb"\xff(?=[\xe2-\xe7\xf2-\xf7\xfa-\xff])")
@@ -63,6 +63,10 @@ class _Frames(NamedTuple):
     """The byte ranges that they fill; tags lie between."""
 
 
+_walked: dict[tuple[int, ...], _Frames] = {}
+"""By fingerprint, the last used last, so that the segments of a recording share one walk."""
+
+
 class _Tag(NamedTuple):
     """What a stream's first frame declares; zeros where it does not."""
 
@@ -78,15 +82,6 @@ class _Tag(NamedTuple):
         # Of files joined end to end, the tag tells only of the first.
         padding = max(self.padding - _DECODER_DELAY, 0) if frames == self.frames else 0
         return frames * kind.samples - self.skip - padding
-
-
-@dataclass(frozen=True)
-class _Recording:
-    """A stream as a cache key, so that all its segments share one walk."""
-
-    fingerprint: tuple[int, ...]
-    held: list[tuple[View, _Kind, int]] = field(compare=False)
-    """Emptied after use, lest the cache keep the source alive."""
 
 
 class Mp3:
@@ -117,9 +112,8 @@ class Mp3:
             raise no_samples()
         if self._count == 1:  # Decoders take it for chance.
             raise cut_off("MP3", "it has a single frame")
-        self._info = AudioInfo(
-            length, kind.sample_rate, kind.channels, f"{container}mp{kind.layer}"
-        )
+        codec = f"{container}mp{kind.layer}"
+        self._info = AudioInfo(length, kind.sample_rate, kind.channels, codec)
 
     def info(self) -> AudioInfo:
         return self._info
@@ -248,12 +242,12 @@ def _frames_of(view: View, kind: _Kind, start: int) -> _Frames:
         fingerprint: tuple[int, ...] = view.size, xxh3_64_intdigest(view.head)
     else:
         fingerprint = view.fingerprint()
-    return _walk_once(_Recording((start, *fingerprint), [(view, kind, start)]))
-
-
-@lru_cache(maxsize=8)
-def _walk_once(recording: _Recording) -> _Frames:
-    return _walk(*recording.held.pop())
+    key = start, *fingerprint
+    known = _walked.pop(key, None)
+    frames = _walked[key] = known or _walk(view, kind, start)
+    for old in list(_walked)[:-_KEPT_WALKS]:
+        _walked.pop(old, None)
+    return frames
 
 
 def _walk(view: View, kind: _Kind, offset: int) -> _Frames:

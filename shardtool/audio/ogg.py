@@ -72,7 +72,7 @@ def with_one_end(view: View) -> View:
     return view
 
 
-def settle_serial(file: BinaryIO) -> None:
+def set_serial_from_content(file: BinaryIO) -> None:
     """Give the single stream in the file a serial number that depends on its content alone."""
     view, serial = View.of(file), 0
     for _, page in _with_serial(view, 0):

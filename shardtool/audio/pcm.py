@@ -1,6 +1,5 @@
 """Uncompressed samples to floats and back, in numpy alone."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -8,7 +7,7 @@ from numpy.typing import NDArray
 
 from . import wav
 from .info import AudioInfo, cut_off
-from .reader import Precision, Reader, Samples
+from .reader import Blocks, Precision, Reader, Samples
 from .view import View
 
 
@@ -20,9 +19,7 @@ class PcmReader(Reader):
         self._wav = stream
         self._trust(info)
 
-    def _pieces(
-        self, start: int, stop: int | None, step: int, dtype: Precision
-    ) -> Iterator[Samples]:
+    def _pieces(self, start: int, stop: int | None, step: int, dtype: Precision) -> Blocks:
         assert stop is not None
         stream = self._wav
         for first in range(start, stop, step):

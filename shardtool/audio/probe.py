@@ -11,13 +11,11 @@ def probe(head: bytes, size: int, read_at: ReadAt) -> AudioInfo:
     `head` is the first bytes, at least 512 of them unless there are fewer in all.
     `read_at(offset, count)` gives any others.
     """
-    return plain_info(head, size) or _probe(View(head, size, read_at))
-
-
-def _probe(view: View) -> AudioInfo:
+    if info := plain_info(head, size):
+        return info
     from .identify import identify
 
-    view, stream = identify(view)
+    view, stream = identify(View(head, size, read_at))
     if stream and (info := stream.info()):
         return info
     from .decode import reader_for  # Brings numpy, which most corpora never need.

@@ -11,6 +11,7 @@ from ..base.errors import DataError, UsageError
 from .info import AudioInfo, check_channel, no_samples
 
 Samples = NDArray[np.floating[Any]]
+Blocks = Iterator[Samples]
 Precision = type[np.float32] | type[np.float64]
 Span = tuple[int, int]
 
@@ -52,7 +53,7 @@ class Reader(ABC):
 
     def blocks(
         self, frames: int | None = None, span: Span | None = None, dtype: Precision = np.float32
-    ) -> Iterator[Samples]:
+    ) -> Blocks:
         """The audio, or the span [start, stop) of it, `frames` at a time but for the last block."""
         if frames is not None and frames < 1:
             raise UsageError(f"a block must have at least one sample, not {frames}")
@@ -83,9 +84,7 @@ class Reader(ABC):
         self.declared, self.trusted = info.num_samples, True
 
     @abstractmethod
-    def _pieces(
-        self, start: int, stop: int | None, step: int, dtype: Precision
-    ) -> Iterator[Samples]:
+    def _pieces(self, start: int, stop: int | None, step: int, dtype: Precision) -> Blocks:
         """Fresh arrays of about `step` frames, from `start` until `stop` or the audio's end."""
 
 
@@ -100,9 +99,7 @@ class OneChannel(Reader):
     def close(self) -> None:
         self._reader.close()
 
-    def _pieces(
-        self, start: int, stop: int | None, step: int, dtype: Precision
-    ) -> Iterator[Samples]:
+    def _pieces(self, start: int, stop: int | None, step: int, dtype: Precision) -> Blocks:
         check_channel(self._channel, channels := self._reader.channels)
         for piece in self._reader._pieces(start, stop, min(step, BLOCK_VALUES // channels), dtype):
             yield piece if channels == 1 else piece[:, self._channel].copy()
@@ -112,7 +109,7 @@ def concatenate(blocks: list[Samples]) -> Samples:
     return blocks[0] if len(blocks) == 1 else np.concatenate(blocks)
 
 
-def _regroup(pieces: Iterator[Samples], frames: int) -> Iterator[Samples]:
+def _regroup(pieces: Blocks, frames: int) -> Blocks:
     held: list[Samples] = []
     count = 0
     for piece in pieces:

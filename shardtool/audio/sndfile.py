@@ -1,12 +1,14 @@
 """Decoding and encoding by libsndfile."""
 
 import atexit
+import ctypes
 import io
 import os
+import sys
 import tempfile
 import threading
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from typing import Any, BinaryIO
 
 import soundfile
@@ -15,8 +17,7 @@ from numpy.typing import NDArray
 from ..base.errors import DataError, ShardtoolError
 from .info import damaged
 from .mp3 import Mp3
-from .quiet import quiet_for
-from .reader import Precision, Reader, Samples
+from .reader import Blocks, Precision, Reader
 from .view import View, ViewFile
 
 _UNKNOWN_LENGTH = 1 << 62
@@ -32,6 +33,8 @@ _COPY_BYTES = range(1 << 15, 1 << 24)
 _spare_files: list[BinaryIO] = []
 os.register_at_fork(after_in_child=_spare_files.clear)
 atexit.register(lambda: [file.close() for file in _spare_files])
+
+_SILENT = (b"fLaC", b"OggS", b"FORM", b"NIST", b".snd", b"riff")
 
 
 class UnreadableError(DataError):
@@ -54,7 +57,7 @@ class SoundFile(soundfile.SoundFile):  # type: ignore[misc]
 
 def _renew_lock() -> None:
     """soundfile opens files under a lock, which another thread may have held at a fork."""
-    soundfile.SoundFile._sf_error_lock = threading.Lock()
+    soundfile.SoundFile._sf_error_lock = threading.Lock()  # Private, but the child would hang.
 
 
 os.register_at_fork(after_in_child=_renew_lock)
@@ -104,9 +107,7 @@ class SndfileReader(Reader):
         finally:
             self._file.reraise()
 
-    def _pieces(
-        self, start: int, stop: int | None, step: int, dtype: Precision
-    ) -> Iterator[Samples]:
+    def _pieces(self, start: int, stop: int | None, step: int, dtype: Precision) -> Blocks:
         size = self._view.size
         copy = size in _COPY_BYTES and (stop is None or size < 4 * (stop - start) * self.channels)
         if (copy and not self._is_copy) or not self._fresh:
@@ -144,14 +145,11 @@ class Mp3Reader(Reader):
         self._stream = stream
         self._trust(stream.info())
 
-    def _pieces(
-        self, start: int, stop: int | None, step: int, dtype: Precision
-    ) -> Iterator[Samples]:
+    def _pieces(self, start: int, stop: int | None, step: int, dtype: Precision) -> Blocks:
         assert stop is not None
         frames, skip = self._stream.frames_from(start)
-        with SndfileReader(
-            frames, whole=frames.size < 4 * (stop - start) * self.channels
-        ) as reader:
+        is_mostly_read = frames.size < 4 * (stop - start) * self.channels
+        with SndfileReader(frames, whole=is_mostly_read) as reader:
             if (reader.sample_rate, reader.channels) != (self.sample_rate, self.channels):
                 raise damaged("MP3", "its frames change format")
             yield from reader._pieces(skip, skip + stop - start, step, dtype)
@@ -209,3 +207,49 @@ def _scratch_file() -> BinaryIO:
     if hasattr(os, "memfd_create"):
         return open(os.memfd_create("audio"), "w+b")
     return tempfile.TemporaryFile()
+
+
+def quiet_for(start: bytes) -> AbstractContextManager[None]:
+    """Hide what libsndfile prints about a damaged file that begins so.
+
+    mpg123 prints to stderr and the SDS reader to stdout, with no way to silence them. Redirecting
+    a descriptor would also swallow what Python prints meanwhile, so the C library's pointer to the
+    one stream is swapped, and only for those formats.
+    """
+    if start.startswith(_SILENT):
+        return nullcontext()
+    return _swapped("stdout" if start.startswith(b"\xf0\x7e") else "stderr")
+
+
+class _Swap:
+    """Any number of threads may be inside."""
+
+    def __init__(self, name: str) -> None:
+        libc = ctypes.CDLL(None)
+        libc.fopen.restype = ctypes.c_void_p
+        self._null = libc.fopen(os.fsencode(os.devnull), b"w")
+        self._stream = ctypes.c_void_p()
+        if self._null and sys.platform == "darwin":
+            self._stream = ctypes.c_void_p.in_dll(libc, f"__{name}p")
+        elif self._null and hasattr(libc, "gnu_get_libc_version"):  # Only glibc's is writable.
+            self._stream = ctypes.c_void_p.in_dll(libc, name)
+        self._saved = self._stream.value
+        self._reset()
+        os.register_at_fork(after_in_child=self._reset)
+
+    def __enter__(self) -> None:
+        with self._lock:
+            self._inside += 1
+            self._stream.value = self._null
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._inside -= 1
+            if not self._inside:
+                self._stream.value = self._saved
+
+    def _reset(self) -> None:
+        self._lock, self._inside, self._stream.value = threading.Lock(), 0, self._saved
+
+
+_swapped = {name: _Swap(name) for name in ("stdout", "stderr")}.__getitem__

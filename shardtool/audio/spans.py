@@ -7,7 +7,7 @@ import os
 import tempfile
 import threading
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import BinaryIO
 
 import numpy as np
@@ -15,9 +15,11 @@ from xxhash import xxh3_64_intdigest
 
 from ..base import limits
 from ..base.errors import ShardtoolError
-from .depth import depth_of
-from .reader import Precision, Reader, Samples
+from .info import depth_of
+from .reader import Blocks, Precision, Reader, Samples
 from .view import View
+
+Opener = Callable[[], Reader]
 
 _NEAR_FRAMES = 1 << 18  # A span that starts sooner is not worth a copy.
 _MAX_RECORDINGS = 32
@@ -67,7 +69,7 @@ _recordings: dict[tuple[int, ...], _Recording] = {}
 os.register_at_fork(after_in_child=_recordings.clear)  # Another thread may hold a lock.
 
 
-def for_spans(view: View, open_reader: Callable[[], Reader]) -> Reader:
+def for_spans(view: View, open_reader: Opener) -> Reader:
     """The usual reader, but one that reads a copy from a recording's second span on."""
     is_candidate = any(known[0] == view.size for known in list(_recordings))
     if is_candidate and (recording := _recordings.pop(key := view.fingerprint(), None)):
@@ -81,15 +83,11 @@ def for_spans(view: View, open_reader: Callable[[], Reader]) -> Reader:
 
 
 class _CopyReader(Reader):
-    def __init__(
-        self, view: View, recording: _Recording, open_reader: Callable[[], Reader]
-    ) -> None:
+    def __init__(self, view: View, recording: _Recording, open_reader: Opener) -> None:
         self._view, self._recording, self._open_reader = view, recording, open_reader
         self.sample_rate, self.channels, self.codec, self.declared = recording.facts
 
-    def _pieces(
-        self, start: int, stop: int | None, step: int, dtype: Precision
-    ) -> Iterator[Samples]:
+    def _pieces(self, start: int, stop: int | None, step: int, dtype: Precision) -> Blocks:
         if start < _NEAR_FRAMES or stop is None:
             with self._open_reader() as reader:
                 yield from reader._pieces(start, stop, step, dtype)

@@ -73,9 +73,8 @@ class Wav(msgspec.Struct, gc=False):
         chunks = struct.pack(f"{order}4sI", b"fmt ", len(fmt)) + fmt + b"data"
         total = 8 + len(chunks) + size + pad
         if total < 0xFFFFFFFF:
-            front = struct.pack(
-                f"{order}4sI4s", b"RIFF" if order == "<" else b"RIFX", total, b"WAVE"
-            )
+            magic = b"RIFF" if order == "<" else b"RIFX"
+            front = struct.pack(f"{order}4sI4s", magic, total, b"WAVE")
             front += chunks + struct.pack(f"{order}I", size)
         elif order == "<" and (info := self.info()):
             sizes = struct.pack("<4sIQQQI", b"ds64", 28, total + 36, size, info.num_samples, 0)

@@ -52,11 +52,8 @@ class ShardtoolError(Exception):
     def __str__(self) -> str:
         known = self.as_dict()
         place = [_shortened(self.path)] if self.path else []
-        place += [
-            f"{n} {_shortened(str(known[n]))}"
-            for n in ("line", "offset", "key", "field")
-            if n in known
-        ]
+        names = (name for name in ("line", "offset", "key", "field") if name in known)
+        place += [f"{name} {_shortened(str(known[name]))}" for name in names]
         message = f"{', '.join(place)}: {self.cause}" if place else self.cause
         return f"{message}; {self.remedy}" if self.remedy else message
 
@@ -92,15 +89,19 @@ def encodable(text: str) -> str:
     return text.encode(errors="backslashreplace").decode()
 
 
-def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
-    """Import an optional dependency, or say which extra brings it."""
+def import_extra(module: str, extra: str | None, purpose: str) -> ModuleType:
+    """Import an optional dependency, or say how to get it.
+
+    `extra` is None for torch and paddle, whose users choose the build.
+    """
     try:
         return importlib.import_module(module)
     except ImportError as error:
-        raise MissingExtraError(
-            f"{purpose} needs {module.partition('.')[0]}",
-            remedy=f'run `pip install ".[{extra}]"` in the shardtool checkout',
-        ) from error
+        remedy = f'run `pip install ".[{extra}]"` in the shardtool checkout'
+        if extra is None:
+            remedy = f"run `pip install {'paddlepaddle' if module == 'paddle' else module}`"
+        cause = f"{purpose} needs {module.partition('.')[0]}"
+        raise MissingExtraError(cause, remedy=remedy) from error
 
 
 def whole_number(name: str, value: int, least: int, most: int) -> int:

@@ -18,19 +18,19 @@ class Framing(msgspec.Struct, frozen=True):
             raise UsageError("the frame length and shift must be positive milliseconds")
 
     def window(self, rate: int) -> int:
-        return _sizes(self, rate)[0]
+        return _sizes(self.length_ms, self.shift_ms, rate)[0]
 
     def shift(self, rate: int) -> int:
-        return _sizes(self, rate)[1]
+        return _sizes(self.length_ms, self.shift_ms, rate)[1]
 
     def count(self, num_samples: int, rate: int) -> int:
-        window, shift = _sizes(self, rate)
+        window, shift = _sizes(self.length_ms, self.shift_ms, rate)
         return 0 if num_samples < window else 1 + (num_samples - window) // shift
 
 
 @lru_cache(maxsize=64)
-def _sizes(framing: Framing, rate: int) -> tuple[int, int]:
-    return int(rate * framing.length_ms / 1000) or 1, int(rate * framing.shift_ms / 1000) or 1
+def _sizes(length_ms: float, shift_ms: float, rate: int) -> tuple[int, int]:
+    return int(rate * length_ms / 1000) or 1, int(rate * shift_ms / 1000) or 1
 
 
 KALDI = Framing()

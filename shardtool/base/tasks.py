@@ -70,7 +70,7 @@ def thread_map(function: Callable[[T], R], tasks: Iterable[T], threads: int) -> 
     return map(function, tasks) if threads <= 1 else _on_threads(function, tasks, threads)
 
 
-def behind(function: Callable[[T], R], tasks: Iterator[T]) -> Iterator[R]:
+def map_in_background(function: Callable[[T], R], tasks: Iterator[T]) -> Iterator[R]:
     """Map on one other thread, and so in order, while the next tasks are made."""
     for first in tasks:
         yield from _on_threads(function, chain([first], tasks), 1)
@@ -89,5 +89,5 @@ def _on_threads(function: Callable[[T], R], tasks: Iterable[T], threads: int) ->
         for future in drain(running):
             yield future.result()
     finally:
-        # Ctrl-C must not wait for the queue. What runs `behind` may be writing to a file, though.
+        # Ctrl-C must not wait for the queue. A single thread may be writing to a file, though.
         pool.shutdown(wait=threads == 1, cancel_futures=True)

@@ -44,10 +44,6 @@ _READ_AS = {
 _ESCAPES = frozenset({"idna", "punycode", "raw-unicode-escape", "unicode-escape", "utf-7"})
 
 
-def check_encoding(label: str) -> None:
-    codec_of(label)
-
-
 @functools.cache
 def codec_of(label: str | None) -> str:
     """The name of the codec that reads the encoding `label`, which is UTF-8 by default."""

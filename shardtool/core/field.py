@@ -1,6 +1,5 @@
 """A field of a sample, as a row gives it: where its bytes lie, and what is known of them."""
 
-import os
 from collections import deque
 from collections.abc import Iterator
 from typing import Annotated, BinaryIO, Literal
@@ -165,19 +164,17 @@ class Field(msgspec.Struct, omit_defaults=True, gc=False):
         count = min(_AHEAD_BYTES, LARGE_BYTES if whole else locator.cheap_bytes)
         return locator.wanted(min(count, _PIECE_BYTES if size is None else size))
 
-    def make_stamp(self, start: bytes | None) -> str:
+    def make_stamp(self) -> str:
         """Hashing all of a loose file would make listing it many times slower."""
-        path = self.path or ""
-        start = start[:START_BYTES] if start else storage.read_range(path, 0, START_BYTES)
-        time = self.version if storage.is_url(path) else os.stat(path).st_mtime_ns
-        digest = xxh3_64_hexdigest(start, (time or 0) + (self.size or 0))
-        return xxh32_hexdigest(os.fsencode(path)) + digest
+        digest = xxh3_64_hexdigest(self.peek()[:START_BYTES], (self.version or 0) & 0xFFFFFFFF)
+        return xxh32_hexdigest((self.path or "").encode(errors="surrogateescape")) + digest
 
     def _open(self, limit: int, whole: int | None) -> bytes:
         locator = self._locator(by_hash=whole is not None and (self.size or 0) <= whole)
         data, self.size, self.version = locator.open(limit, whole or locator.cheap_bytes)
-        if self.stamp is not None and (now := self.make_stamp(data)) != self.stamp:  # noqa: SIM102
-            if now[:8] == self.stamp[:8]:  # Whoever edits the path means the other file.
+        if self.stamp is not None:
+            now = Field(self.path, fetched=data, version=self.version).make_stamp()
+            if now != self.stamp and now[:8] == self.stamp[:8]:  # An edited path is another file.
                 cause = "the file was replaced or changed after its row was made"
                 remedy = "make the rows again, or if it is only a copy, delete their `stamp`s"
                 raise DataError(cause, path=self.path, remedy=remedy)

@@ -33,15 +33,14 @@ def probe(sample: Sample, encoding: str | None = None, framing: Framing = KALDI)
     try:
         if text is not None and sample.text is None:
             name = text
-            sample.text = clean_transcript(_text_of(name, fields[name], encoding))
+            sample.text = clean_transcript(decode_text(text_bytes(name, fields[name]), encoding))
             if name[:3] != "txt" or (sample.text[:1].isdigit() and "\n" in sample.text):
                 _refuse_timed(sample.text, name)
         if meta is not None and sample.meta is None:
             name = meta
             sample.meta = read_meta(name, fields[name], encoding)
         if sample.num_frames is None:
-            heard = audible(audio, fields)
-            if audio and not heard and fields[audio[0]].offset is None:
+            if not (heard := audible(audio, fields)) and audio and fields[audio[0]].offset is None:
                 note = Note(
                     "sample(s) with no audio, only a silent video", sample.key, matters=True
                 )
@@ -77,7 +76,7 @@ def set_time_axes(sample: Sample, axes: dict[str, Any]) -> None:
 
 def audible(audio: tuple[str, ...], fields: dict[str, Field]) -> tuple[str, ...]:
     """The audio fields but for videos without a sound track; none if the first is such."""
-    if not (audio and audio[0].endswith(_VIDEO)):
+    if not audio or audio[0] == "wav" or not audio[0].endswith(_VIDEO):
         return audio
     from ..audio.containers import lacks_sound_track
 
@@ -99,7 +98,7 @@ def false_claim(field: Field, seconds: float | None) -> str | None:
 
 def read_meta(name: str, field: Field, encoding: str | None) -> dict[str, object] | None:
     """A JSON field is metadata when it holds an object."""
-    value = parse_json(_text_of(name, field, encoding))
+    value = parse_json(decode_text(text_bytes(name, field), encoding))
     return value if isinstance(value, dict) else None
 
 
@@ -139,10 +138,6 @@ def _refuse_timed(text: str, name: str) -> None:
         raise DataError("it holds timed labels, which are no transcript", remedy=remedy)
 
 
-def _text_of(name: str, field: Field, encoding: str | None) -> str:
-    return decode_text(text_bytes(name, field), encoding)
-
-
 def text_bytes(name: str, field: Field) -> bytes:
     data = field.stored(limits.TEXT_BYTES)
     return gz.expand(data, limits.TEXT_BYTES) if name[-3:] == ".gz" else data
@@ -169,11 +164,12 @@ def _measure_audio(sample: Sample, name: str, field: Field) -> None:
         if not start < stop <= count:
             raise DataError(f"the segment {start}-{stop} is not within the {count} samples there")
         count = stop - start
-    check_channel(field.channel, info.channels)
-    field.codec, field.channel = info.codec, field.channel if info.channels > 1 else None
+    field.codec, sample.channels = info.codec, info.channels
+    if field.channel is not None:
+        check_channel(field.channel, info.channels)
+        field.channel, sample.channels = field.channel if info.channels > 1 else None, 1
     sample.num_samples = count
     sample.sample_rate = info.sample_rate
-    sample.channels = info.channels if field.channel is None else 1
     sample.duration = count / info.sample_rate
 
 

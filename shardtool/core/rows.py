@@ -66,14 +66,21 @@ class RowFile:
         self._recent, self._recent_bytes = [], 0
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A spawned worker inherits the file. Any other copy gets the rows through `append`."""
+        """A spawned worker inherits the file. Any other copy gets the rows."""
         from multiprocessing import context, reduction
 
         if context.get_spawning_popen() is None:
-            return RowFile, (), None, iter(self), None, None
+            return RowFile._copied, (list(self),)
         self.spill()
         duplicate = reduction.DupFd(self._descriptor or 0)
         return RowFile._inherited, (duplicate, self._ends, Scratch.path())
+
+    @classmethod
+    def _copied(cls, given: list[bytes]) -> "RowFile":
+        rows = cls()
+        rows._recent = given
+        rows.spill()
+        return rows
 
     @classmethod
     def _inherited(cls, duplicate: Any, ends: "array[int]", scratch: str) -> "RowFile":

@@ -182,7 +182,7 @@ def to_row(sample: Sample) -> bytes:
     for field in sample.fields.values():
         is_file = field.offset is None and field.path and field.data is None
         if is_file and (field.codec or field.shape):
-            field.stamp = field.make_stamp(field.fetched)
+            field.stamp = field.make_stamp()
         field.fetched = field.version = field.data = field.declared = None
     return _encode(sample)
 

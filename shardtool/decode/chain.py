@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 from ..base import gz
 from ..base.errors import DataError, MissingExtraError, ShardtoolError, UsageError
-from ..base.text import check_encoding, decode_text
+from ..base.text import codec_of, decode_text
 from . import images
-from .registry import Function, Registry, endings, parse_extensions
+from .registry import Function, endings, find, parse_extensions
 
 Handler = Callable[[str, bytes], Any]
 """Gets a dot and the field's name, and its bytes. None passes the field to the next handler."""
@@ -43,8 +43,8 @@ def _if_extension(
     return None if extensions.isdisjoint(endings(key)) else Decoded(function(data))
 
 
-def _if_registered(registry: Registry, key: str, data: bytes) -> Decoded | None:
-    function = registry.find(key)
+def _if_registered(encoding: str | None, trust: bool, key: str, data: bytes) -> Decoded | None:
+    function = find(key, encoding, trust)
     return None if function is None else Decoded(function(data))
 
 
@@ -73,12 +73,11 @@ class Decoder:
         trust_pickles: bool = False,
         encoding: str | None = None,
     ) -> None:
-        if encoding is not None:
-            check_encoding(encoding)
+        codec_of(encoding)  # Refuses an unknown one.
         if pre is None:
             pre = [gunzip]
         if post is None:
-            post = [bind(_if_registered, Registry(encoding, trust_pickles))]
+            post = [bind(_if_registered, encoding, trust_pickles)]
         if isinstance(only, str):
             only = only.split()
         self._handlers = [_as_handler(handler) for handler in (*pre, *handlers, *post)]

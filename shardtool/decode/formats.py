@@ -28,12 +28,6 @@ def load_json(data: bytes, encoding: str | None) -> Any:
     return parse_json(load_text(data, encoding))
 
 
-def load_audio(data: bytes) -> Any:
-    from ..audio.decode import decode
-
-    return decode(data)
-
-
 def load_msgpack(data: bytes) -> Any:
     try:
         # Skimming builds nothing, and proves that every claimed length is really there.

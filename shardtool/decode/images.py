@@ -8,7 +8,6 @@ from functools import partial
 from typing import Any
 
 from ..base.errors import DataError, UsageError, import_extra
-from .frameworks import import_framework
 
 EXTENSIONS = "jpg jpeg png ppm pgm pbm pnm"
 
@@ -62,7 +61,7 @@ def _load_pixels(data: bytes, framework: str, mode: str, scale: bool) -> Any:
         pixels = pixels.astype(np.float32) / 255
     if not framework:
         return pixels
-    module = import_framework(framework, f"decoding images to {framework} tensors")
+    module = import_extra(framework, None, f"decoding images to {framework} tensors")
     channels_first = np.atleast_3d(pixels).transpose(2, 0, 1).copy()
     if framework == "paddle":
         return module.to_tensor(channels_first)

@@ -1,12 +1,13 @@
 """NumPy's `.npy` and `.npz`. Reading a header needs no numpy."""
 
+import io
 import re
 from collections.abc import Callable
 from math import prod
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from ..base import limits
 from ..base.errors import DataError
-from .zips import unzip
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -160,3 +161,23 @@ def load_npz(data: bytes) -> "dict[str, NDArray[Any]]":
         except DataError as error:
             raise DataError(f"in {name!r}: {error.cause}", remedy=error.remedy) from None
     return arrays
+
+
+def unzip(data: bytes) -> dict[str, bytes]:
+    """The members of a small zip, such as an `.npz` or `.pth` field."""
+    import zipfile
+
+    contents = {}
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        members = archive.infolist()
+        # zipfile stops at the size that a member claims, so the claims are a true upper bound.
+        if sum(member.file_size for member in members) > max(limits.EXPANDED_BYTES, len(data)):
+            limit = limits.EXPANDED_BYTES // limits.MIB
+            raise DataError(f"the archive expands past the limit of {limit} MiB")
+        for member in members:
+            # Other methods are expanded in one go, whatever is asked for.
+            if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+                raise DataError(f"{member.filename!r} is neither stored nor deflated")
+            with archive.open(member) as stream:
+                contents[member.filename] = b"".join(iter(lambda: stream.read(limits.MIB), b""))
+    return contents

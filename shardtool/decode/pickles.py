@@ -22,7 +22,7 @@ from ..base import limits
 from ..base.errors import DataError, UntrustedError
 from .formats import require_end
 from .npy import array_from, check_shape
-from .walk import walk
+from .summary import walk
 
 _LITERAL = re.compile(r"(SHORT_)?(BIN)?(INT|LONG|FLOAT|UNICODE|BYTES|BYTEARRAY)\d?")
 _LITERALS = {op.name for op in pickletools.opcodes if _LITERAL.fullmatch(op.name)}
@@ -46,6 +46,30 @@ def load_pickle(data: bytes, trust: bool) -> Any:
     stream = BytesIO(data)
     value = pickle.load(stream) if trust else PlainUnpickler(len(data)).load(stream)
     require_end(stream, "pickle")
+    return value
+
+
+def load_pdparams(data: bytes, trust: bool) -> Any:
+    """What `paddle.save` writes is a pickle of NumPy arrays, so Paddle is not needed."""
+    value = load_pickle(data, trust)
+    if isinstance(value, dict):
+        value.pop("StructuredToParameterName@@", None)  # Paddle's own bookkeeping.
+    for part in walk(value):
+        if isinstance(part, list):
+            part[:] = map(_without_tensor_name, part)
+        elif isinstance(part, dict):
+            for key, item in part.items():
+                part[key] = _without_tensor_name(item)
+    return _without_tensor_name(value)
+
+
+def _without_tensor_name(value: Any) -> Any:
+    """Outside a state dict, Paddle saves a tensor as its name and its array."""
+    import numpy as np
+
+    match value:
+        case tuple((str(), np.ndarray() as array)):
+            return array
     return value
 
 

@@ -6,11 +6,9 @@ from math import prod
 from types import ModuleType
 from typing import Any
 
-from ..base.errors import DataError
-from .frameworks import import_framework
-from .npy import check_shape
+from ..base.errors import DataError, import_extra
+from .npy import check_shape, unzip
 from .pickles import PlainUnpickler, needs_trust
-from .zips import unzip
 
 _STORAGES = {
     "torch.BoolStorage": "bool",
@@ -29,7 +27,7 @@ _STORAGES = {
 
 
 def load_pth(data: bytes, trust: bool) -> Any:
-    torch = import_framework("torch", "decoding .pth")
+    torch = import_extra("torch", None, "decoding .pth")
     if trust:
         return torch.load(BytesIO(data), map_location="cpu", weights_only=False)
     if data.startswith(b"\x80"):

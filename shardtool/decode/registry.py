@@ -1,7 +1,7 @@
 """Which function decodes which extension: registered in code, built in, or from a plug-in."""
 
 from collections.abc import Callable, Iterable
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
@@ -17,20 +17,20 @@ F = TypeVar("F", bound=Function)
 ENTRY_POINT_GROUP = "shardtool.decoders"
 
 BUILT_IN = {
-    "txt text transcript lab": ("formats", "load_text", "encoding"),
-    "cls cls2 class count index inx id": ("formats", "load_integer", "encoding"),
-    "json jsn": ("formats", "load_json", "encoding"),
-    "pyd pickle pkl": ("pickles", "load_pickle", "trust"),
-    "pdparams": ("pdparams", "load_pdparams", "trust"),
-    "pth": ("pth", "load_pth", "trust"),
-    "ten tb tenbin": ("tenbin", "load_ten"),
-    "mp msg msgpack messagepack": ("formats", "load_msgpack"),
-    "cbor": ("formats", "load_cbor"),
-    "npy": ("npy", "load_npy"),
-    "npz": ("npy", "load_npz"),
-    " ".join(AUDIO_EXTENSIONS): ("formats", "load_audio"),
+    "txt text transcript lab": (".formats", "load_text", "encoding"),
+    "cls cls2 class count index inx id": (".formats", "load_integer", "encoding"),
+    "json jsn": (".formats", "load_json", "encoding"),
+    "pyd pickle pkl": (".pickles", "load_pickle", "trust"),
+    "pdparams": (".pickles", "load_pdparams", "trust"),
+    "pth": (".pth", "load_pth", "trust"),
+    "ten tb tenbin": (".tenbin", "load_ten"),
+    "mp msg msgpack messagepack": (".formats", "load_msgpack"),
+    "cbor": (".formats", "load_cbor"),
+    "npy": (".npy", "load_npy"),
+    "npz": (".npy", "load_npz"),
+    " ".join(AUDIO_EXTENSIONS): ("..audio.decode", "decode"),
 }
-"""By extensions: a module here, imported on first use, its function, and the options it takes."""
+"""By extensions: a module, which is imported on first use, its function, and its options."""
 
 _BY_EXTENSION = {name: entry for names, entry in BUILT_IN.items() for name in names.split()}
 
@@ -67,26 +67,22 @@ def endings(key: str) -> list[str]:
     return [".".join(parts[start:]) for start in range(len(parts))]
 
 
-class Registry:
-    """The decoders of one `Decoder`, with its options applied."""
+def find(key: str, encoding: str | None, trust: bool) -> Function | None:
+    """The decoder of the longest ending. The usual fields never cost a search for plug-ins."""
+    for name in endings(key):
+        if function := _registered.get(name) or _built_in(name, encoding, trust) or _plug_in(name):
+            return function
+    return None
 
-    def __init__(self, encoding: str | None, trust_pickles: bool) -> None:
-        self._options = {"encoding": encoding, "trust": trust_pickles}
-        self._loaded: dict[str, Function] = {}
 
-    def find(self, key: str) -> Function | None:
-        """The decoder of the longest ending. The usual fields never cost a search for plug-ins."""
-        for name in endings(key):
-            if function := _registered.get(name) or self._built_in(name) or _plug_in(name):
-                return function
+@lru_cache(maxsize=256)
+def _built_in(extension: str, encoding: str | None, trust: bool) -> Function | None:
+    if extension not in _BY_EXTENSION:
         return None
-
-    def _built_in(self, extension: str) -> Function | None:
-        if extension not in self._loaded and extension in _BY_EXTENSION:
-            module, name, *options = _BY_EXTENSION[extension]
-            function = getattr(import_module(f".{module}", __package__), name)
-            self._loaded[extension] = partial(function, **{o: self._options[o] for o in options})
-        return self._loaded.get(extension)
+    module, name, *wanted = _BY_EXTENSION[extension]
+    function = getattr(import_module(module, __package__), name)
+    options = {"encoding": encoding, "trust": trust}
+    return partial(function, **{option: options[option] for option in wanted})
 
 
 @cache

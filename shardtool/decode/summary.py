@@ -2,12 +2,12 @@
 
 import math
 import sys
+from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
 from ..base import limits
 from ..base.errors import DataError, encodable
-from .walk import SEQUENCES, walk
 
 _ROOM = 100_000
 """About how many characters of a text or JSON value are shown."""
@@ -17,6 +17,8 @@ _ITEMS = 32
 _ITEMS_IN_ALL = 256
 _DEPTH = 8
 _KEY_CHARACTERS = 200
+
+SEQUENCES = (list, tuple, set, frozenset)
 
 
 def summarise(value: Any) -> dict[str, Any]:
@@ -28,10 +30,27 @@ def require_finite(value: Any) -> None:
     """Refuse NaN and infinity in any array, tensor or waveform within `value`."""
     for part in walk(value):
         if _is_array(part) and (count := _count_non_finite(part)):
-            raise DataError(
-                f"an array of shape {tuple(part.shape)} holds NaN or infinity in {count} "
-                + ("place" if count == 1 else "places")
-            )
+            places = f"{count} place{'' if count == 1 else 's'}"
+            shape = tuple(part.shape)
+            raise DataError(f"an array of shape {shape} holds NaN or infinity in {places}")
+
+
+def walk(value: Any) -> Iterator[Any]:
+    """`value` and all within it, each once however often it is shared, at any depth."""
+    seen = {id(value)}
+    waiting = [value]
+    while waiting:
+        yield (value := waiting.pop())
+        if isinstance(value, dict):
+            parts = [*value, *value.values()]
+        elif isinstance(value, SEQUENCES):
+            parts = list(value)
+        else:
+            continue
+        for part in parts:
+            if id(part) not in seen:
+                seen.add(id(part))
+                waiting.append(part)
 
 
 def _count_non_finite(array: Any) -> int:
@@ -64,22 +83,21 @@ class _Summariser:
     def describe(self, value: Any, depth: int) -> dict[str, Any]:
         room = _ROOM_INSIDE if depth else _ROOM
         if _is(value, "shardtool.audio.decode", "Audio"):
-            return _describe_audio(value)
+            waveform = value.waveform
+            num_samples, channels = (*waveform.shape, 1)[:2]
+            peak = max(float(waveform.max()), -float(waveform.min())) if waveform.size else 0.0
+            return summarise_audio(value.sample_rate, channels, num_samples, peak)
         if _is_array(value):
             dtype = str(value.dtype).removeprefix("torch.").removeprefix("paddle.")
             return {"type": "array", "shape": list(value.shape), "dtype": dtype[:room]}
         if _is(value, "PIL.Image", "Image"):
-            return {
-                "type": "image",
-                "width": value.width,
-                "height": value.height,
-                "mode": value.mode,
-            }
+            width, height = value.size
+            return {"type": "image", "width": width, "height": height, "mode": value.mode}
         if isinstance(value, bytes | bytearray | memoryview):
             return {"type": "bytes", "size": len(value)}
         if isinstance(value, str):
             cut = {"length": len(value), "truncated": True} if len(value) > room else {}
-            return {"type": "text", "text": _encodable(value[:room]), **cut}
+            return {"type": "text", "text": encodable(value[:room]), **cut}
         try:
             return {"type": "json", "value": _JsonCopier(room).copy(value)}
         except _NotShown:
@@ -112,13 +130,6 @@ def summarise_audio(rate: int, channels: int, num_samples: int, peak: float) -> 
     }
 
 
-def _describe_audio(audio: Any) -> dict[str, Any]:
-    waveform = audio.waveform
-    num_samples, channels = (*waveform.shape, 1)[:2]
-    peak = max(float(waveform.max()), -float(waveform.min())) if waveform.size else 0.0
-    return summarise_audio(audio.sample_rate, channels, num_samples, peak)
-
-
 class _NotShown(Exception):
     """The value is not JSON-like, or too large to show whole."""
 
@@ -141,7 +152,7 @@ class _JsonCopier:
             case float():
                 return _number(value)
             case str():
-                return _encodable(value)
+                return encodable(value)  # A pickle can hold half a surrogate pair.
             case list() | tuple():
                 return [self.copy(item, depth + 1) for item in value]
             case dict():
@@ -158,7 +169,7 @@ class _JsonCopier:
 
 def _label(key: Any) -> str:
     if isinstance(key, str):
-        return _encodable(key[:_KEY_CHARACTERS])
+        return encodable(key[:_KEY_CHARACTERS])
     if isinstance(key, bytes):
         return repr(key[:_KEY_CHARACTERS])
     try:
@@ -170,8 +181,3 @@ def _label(key: Any) -> str:
 def _number(value: float) -> float | str:
     """JSON has no NaN or infinity, so they are spelled out."""
     return float(value) if math.isfinite(value) else str(value)
-
-
-def _encodable(text: str) -> str:
-    """A pickle can hold half a surrogate pair, which UTF-8 cannot."""
-    return encodable(text)

@@ -60,7 +60,10 @@ class Cmvn:
     def merge(self, other: "Cmvn") -> None:
         """Count in statistics gathered elsewhere."""
         if self.frames and other.frames:
-            self._require_bins(len(other.sums))
+            if (bins := len(other.sums)) != len(self.sums):
+                cause = f"these features have {bins} bins and earlier ones {len(self.sums)}"
+                remedy = "select samples with one kind of features, or compute them from the audio"
+                raise DataError(cause, remedy=remedy)
             self.sums, self.squares = self.sums + other.sums, self.squares + other.squares
         elif other.frames:
             self.sums, self.squares = other.sums, other.squares
@@ -109,13 +112,6 @@ class Cmvn:
             cause = "the statistics hold NaN, infinity or a negative sum of squares"
             raise DataError(cause, remedy="compute them again")
         return cls(sums, squares, stored.frame_num)
-
-    def _require_bins(self, bins: int) -> None:
-        if bins != len(self.sums):
-            raise DataError(
-                f"these features have {bins} bins and earlier ones {len(self.sums)}",
-                remedy="select samples with one kind of features, or compute them from the audio",
-            )
 
     def _require_frames(self) -> None:
         if not self.frames:

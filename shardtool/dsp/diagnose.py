@@ -6,7 +6,7 @@ import numpy as np
 from ..base.errors import DataError
 from .framing import Floats
 from .graphs import FORWARD, INVERSE, Graphs
-from .regions import split
+from .judge import split
 from .roundtrip import TOLERANCE
 from .signals import signal
 from .transform import transform
@@ -48,13 +48,9 @@ def diagnose(graphs: Graphs, tolerance: float = TOLERANCE) -> list[Fault]:
             tolerance,
         )
     if not gap <= tolerance:
-        faults.append(
-            Fault(
-                "forward mismatch",
-                f"{FORWARD} differs from the FFT by {gap:.2g} of the peak",
-                "compare its window, padding, scale and sign of imag with the settings",
-            )
-        )
+        cause = f"{FORWARD} differs from the FFT by {gap:.2g} of the peak"
+        remedy = "compare its window, padding, scale and sign of imag with the settings"
+        faults.append(Fault("forward mismatch", cause, remedy))
     return faults
 
 

@@ -4,9 +4,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from .framing import Doubles, in_hops
+from .framing import Doubles, in_hops, stft_window
 from .settings import StftSettings
-from .windows import stft_window
 
 LOST = 1e-11
 """A sample whose envelope is no larger cannot be recovered. `torch.istft` draws the same line."""

@@ -8,14 +8,12 @@ from numpy.typing import NDArray
 
 from ..base.errors import ShardtoolError, import_extra
 from . import envelope
-from .bases import bases
 from .graphs import FORWARD, INVERSE, Graphs
-from .judge import require_invertible
-from .regions import split
+from .judge import require_invertible, split
 from .roundtrip import TOLERANCE
 from .settings import StftSettings
 from .signals import noise
-from .transform import transform
+from .transform import bases, transform
 
 _HEADER = '<ir_version: 8, opset_import: ["" : 17], producer_name: "shardtool">'
 

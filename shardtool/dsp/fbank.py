@@ -9,9 +9,18 @@ from numpy.typing import ArrayLike
 from ..base.errors import DataError, UsageError, whole_number
 from ..base.frames import KALDI, Framing
 from ..base.tasks import keep_heap
-from .framing import BLOCK_SAMPLES, Doubles, Floats, as_wave, by_rows, frames, not_finite, segments
+from .framing import (
+    BLOCK_SAMPLES,
+    Doubles,
+    Floats,
+    as_wave,
+    by_rows,
+    frames,
+    not_finite,
+    povey,
+    segments,
+)
 from .transform import scaled_rfft
-from .windows import povey
 
 MAX_BINS = 1024
 

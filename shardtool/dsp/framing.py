@@ -1,4 +1,4 @@
-"""Cutting waveforms into frames and segments, and adding frames back together."""
+"""Frames of a waveform: their windows, cutting them out, and adding them back together."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ..base.errors import DataError, UsageError
+from .settings import StftSettings
 
 Floats: TypeAlias = NDArray[np.float32]
 Doubles: TypeAlias = NDArray[np.float64]
@@ -15,6 +16,14 @@ Spectra: TypeAlias = NDArray[np.complex64]
 
 BLOCK_SAMPLES = 1 << 19
 """Frames go this many samples at a time: few calls, and still within the last-level cache."""
+
+_COSINE_TERMS = {
+    "hann": (0.5, -0.5),
+    "hamming": (0.54, -0.46),
+    "blackman": (0.42, -0.5, 0.08),
+    "blackmanharris": (0.35875, -0.48829, 0.14128, -0.01168),
+    "rectangular": (1.0,),
+}
 
 
 def as_wave(wave: ArrayLike) -> Floats:
@@ -43,6 +52,25 @@ def by_rows() -> Iterator[None]:
     with np.errstate(all="ignore"):  # Leaving this restores the buffer size as well.
         np.setbufsize(256)
         yield
+
+
+def periodic(name: str, length: int) -> Doubles:
+    turns = np.arange(length) / length
+    if name == "bartlett":
+        return 1 - np.abs(2 * turns - 1)
+    terms = _COSINE_TERMS[name]
+    return np.asarray(np.cos(2 * np.pi * np.outer(turns, range(len(terms)))) @ terms)
+
+
+def povey(length: int) -> Doubles:
+    """Kaldi's window: a symmetric Hann to the power of 0.85."""
+    return np.append(periodic("hann", length - 1) ** 0.85, 0.0)
+
+
+def stft_window(settings: StftSettings) -> Doubles:
+    """The window in the middle of a frame of `n_fft` samples."""
+    spare = settings.n_fft - settings.win_length
+    return np.pad(periodic(settings.window, settings.win_length), (spare // 2, spare - spare // 2))
 
 
 def frames(wave: Floats, size: int, hop: int) -> Floats:

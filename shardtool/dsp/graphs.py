@@ -73,7 +73,7 @@ class Graphs:
 
 
 class _Session:
-    """One graph. onnxruntime's errors share no class but Exception, hence the wide nets."""
+    """One graph. onnxruntime's errors share no class but Exception, so that is what is caught."""
 
     def __init__(
         self, name: str, model: Model, inputs: dict[str, str], outputs: dict[str, str]

@@ -12,10 +12,10 @@ from numpy.typing import ArrayLike
 
 from ..base.errors import UsageError
 from .framing import Floats, as_wave, not_finite, segments
-from .profile import Profile, Profiler
-from .regions import Region, split
+from .graphs import Graphs
+from .judge import Region, split
 from .settings import StftSettings
-from .transform import Fft, Transform, transform
+from .transform import Fft, transform
 
 TOLERANCE = 1e-5
 
@@ -24,6 +24,45 @@ MAX_CHANNELS = 1024
 
 _SEGMENT_SAMPLES = 1 << 23
 """Bounds memory: what a channel's frames hold at once, and four times what all channels do."""
+
+POINTS = 2048
+
+
+class Profile(msgspec.Struct, frozen=True):
+    """The largest absolute error over all channels, weak and lost samples included."""
+
+    step: int
+    errors: tuple[float, ...]
+    """One for every `step` samples, from the first; at most `POINTS`."""
+    head: tuple[float, ...]
+    """One for each sample of the head."""
+    tail: tuple[float, ...]
+    """One for each sample of the tail, up to the clip's last."""
+
+
+class Profiler:
+    """Takes errors in order, and halves its resolution whenever it runs out of points."""
+
+    def __init__(self) -> None:
+        self._step = 1
+        self._length = 0
+        self._peaks = np.zeros(POINTS, np.float32)
+        self._ends: dict[str, tuple[float, ...]] = {"head": (), "tail": ()}
+
+    def add(self, region: str, errors: Floats) -> None:
+        """`errors` is (channels, samples) and follows what was added before."""
+        sizes = np.abs(errors).max(axis=0)
+        if region in self._ends:
+            self._ends[region] = tuple(sizes.tolist())
+        start, self._length = self._length, self._length + len(sizes)
+        while self._length > self._step * POINTS:
+            self._peaks = np.pad(self._peaks.reshape(-1, 2).max(axis=1), (0, POINTS // 2))
+            self._step *= 2
+        np.maximum.at(self._peaks, np.arange(start, self._length) // self._step, sizes)
+
+    def result(self) -> Profile:
+        used = self._peaks[: -(-self._length // self._step)]
+        return Profile(self._step, tuple(used.tolist()), self._ends["head"], self._ends["tail"])
 
 
 class Weak(msgspec.Struct, frozen=True):
@@ -67,7 +106,7 @@ class RoundTrip(msgspec.Struct, frozen=True):
 def round_trip(
     blocks: Iterable[ArrayLike],
     settings: StftSettings,
-    method: str | Transform = "fft",
+    method: str | Graphs = "fft",
     *,
     profile: bool = False,
 ) -> RoundTrip:
@@ -107,7 +146,7 @@ def _as_channels(block: ArrayLike) -> Floats:
 class _Meter:
     """Running peaks and sums over the segments of one clip."""
 
-    def __init__(self, settings: StftSettings, method: str | Transform, profile: bool) -> None:
+    def __init__(self, settings: StftSettings, method: str | Graphs, profile: bool) -> None:
         self._settings = settings
         self._fft = cast(Fft, transform(settings, "fft"))
         self._method = transform(settings, method) if isinstance(method, str) else method

@@ -30,7 +30,6 @@ class StftSettings:
 
     def __init__(
         self,
-        *,
         n_fft: int = 1024,
         hop: int | None = None,
         win_length: int | None = None,

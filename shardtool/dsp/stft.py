@@ -29,14 +29,7 @@ def stft(
     Clips too short for torch are taken too: with `center` they are mirrored as often as it
     takes, and without it one shorter than `n_fft` has no frames.
     """
-    settings = StftSettings(
-        n_fft=n_fft,
-        hop=hop,
-        win_length=win_length,
-        window=window,
-        center=center,
-        normalized=normalized,
-    )
+    settings = StftSettings(n_fft, hop, win_length, window, center, normalized)
     waves, forward = as_wave(wave), transform(settings, method).forward
     if waves.ndim == 1:
         return forward(waves)
@@ -65,14 +58,7 @@ def istft(
     A window and hop that leave gaps all along the clip are an error. Samples at the ends that no
     window covers come back as 0; `judge` says which those are.
     """
-    settings = StftSettings(
-        n_fft=n_fft,
-        hop=hop,
-        win_length=win_length,
-        window=window,
-        center=center,
-        normalized=normalized,
-    )
+    settings = StftSettings(n_fft, hop, win_length, window, center, normalized)
     require_invertible(settings)
     array = np.asarray(spectra)
     if array.dtype.kind != "c" or array.ndim < 2 or array.shape[-2] != settings.bins:

@@ -10,7 +10,7 @@ import msgspec
 
 from ..base import limits
 from ..base.errors import DataError, ShardtoolError
-from ..core.ahead import ahead, wanted_by
+from ..core.ahead import ahead, in_batches, wanted_by
 from ..core.field import Field
 from ..core.sample import Sample
 
@@ -80,7 +80,7 @@ class Stage(msgspec.Struct, tag=True):
     """About how many seconds it takes for a second of audio. That only shares out the work."""
 
     def __call__(self, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
-        return map(self.apply, chunks)
+        return (self.apply(chunk) for chunk in chunks)  # `map` would end at a StopIteration.
 
     def apply(self, chunk: Chunk) -> Chunk:
         """A DataError takes the place of its sample."""
@@ -122,7 +122,9 @@ def flattened(chunks: Iterable[Chunk]) -> Iterator[Any]:
 def chunked(items: Iterable[Any], needs: Needs, most_bytes: int = CHUNK_BYTES) -> Iterator[Chunk]:
     """Small chunks come first, for whoever wants only a few samples."""
     if needs > Needs.ROWS:
-        items = ahead(items, partial(wanted_by, whole=needs > Needs.HEADERS))
+        whole = needs > Needs.HEADERS
+        items = ahead(items, partial(wanted_by, whole=whole))
+        items = chain.from_iterable(in_batches(items, whole))
     items, room = iter(items), 1
     while True:
         chunk, size = Chunk([]), 0

@@ -72,11 +72,13 @@ def _arrived(kind: type[Task], data: bytes, others: list[tuple[int, Any]], rest:
     return kind(items, *rest)
 
 
-class Opening(msgspec.Struct, frozen=True):
+class OpenShards(msgspec.Struct, frozen=True):
     """How a pass opens the shards that its source yields; `Shard.items` explains each."""
 
     rescan: bool = False
     salvages: bool = False
+    marks: bool = False
+    """Whether later stages are told where each shard begins and ends."""
     content: bool = False
 
     def __call__(self, found: Iterable[Any]) -> Iterator[Any]:
@@ -89,7 +91,7 @@ class Opening(msgspec.Struct, frozen=True):
 
     def items(self, shard: Shard) -> Iterator[Any]:
         items = shard.items(content=self.content, rescan=self.rescan, salvages=self.salvages)
-        return chain([Seen(open_shards=1)], items, [Seen(open_shards=-1)])
+        return chain([Seen(open_shards=1)], items, [Seen(open_shards=-1)]) if self.marks else items
 
 
 def run(
@@ -97,7 +99,7 @@ def run(
     stages: Sequence[Stage],
     workers: Workers,
     report: Report,
-    opening: Opening | None = None,
+    opening: OpenShards | None = None,
 ) -> Generator[Any, None, None]:
     """Yield what the last stage gives, in order. Problems and notes go to the report.
 
@@ -108,7 +110,7 @@ def run(
     with ExitStack() as stack:  # An error's traceback must not keep the workers running.
         for on_workers, group in _groups(stages):
             if opening is not None:
-                # Samples that are handed on may be read later, in their order.
+                # Samples that are passed on may be read later, in their order.
                 is_read = _needs(group) >= Needs.CONTENT or not (on_workers or opening.rescan)
                 opening = msgspec.structs.replace(opening, content=is_read)
             if on_workers:
@@ -137,14 +139,14 @@ def _needs(stages: list[Stage]) -> Needs:
 
 
 def _on_workers(
-    stages: list[Stage], items: Iterable[Any], workers: Workers, opening: Opening | None
+    stages: list[Stage], items: Iterable[Any], workers: Workers, opening: OpenShards | None
 ) -> Generator[list[Any], None, None]:
     tasks = _tasks(items, stages, workers, opening)
     first = list(islice(tasks, 1))
     samples = (item for task in first for item in task.items if type(item) is Sample)
     field = next((sample.main_field for sample in samples), None)
     if field is not None and field.path is None and field.data is not None:
-        if workers.executor is not None:
+        if workers.executor is not None and field.member is not None:
             remedy = "give the shards by path or URL"
             raise UsageError("a cluster's workers cannot read a piped tar", remedy=remedy)
         if _needs(stages) < Needs.CONTENT:  # Sending the bytes costs more than measuring them.
@@ -155,7 +157,7 @@ def _on_workers(
     )
 
 
-def _work(stages: list[Stage], opening: Opening | None, task: Task) -> list[Any]:
+def _work(stages: list[Stage], opening: OpenShards | None, task: Task) -> list[Any]:
     items, results = drain(deque(task.items)), []
     task.items = []  # Each sample is let go once it is done.
     for chunk in through(stages, opening(items) if opening else items):
@@ -165,7 +167,7 @@ def _work(stages: list[Stage], opening: Opening | None, task: Task) -> list[Any]
 
 
 def _tasks(
-    items: Iterable[Any], stages: list[Stage], workers: Workers, opening: Opening | None
+    items: Iterable[Any], stages: list[Stage], workers: Workers, opening: OpenShards | None
 ) -> Iterator[Task]:
     """A cluster is sent locations only. Shards too few to go round the cores are opened here."""
     reads, cost = _needs(stages) >= Needs.CONTENT, sum(stage.cost for stage in stages)
@@ -194,7 +196,7 @@ def _tasks(
         yield task
 
 
-def _opened_if_few(items: Iterable[Any], opening: Opening, enough: int) -> Iterator[Any]:
+def _opened_if_few(items: Iterable[Any], opening: OpenShards, enough: int) -> Iterator[Any]:
     for kind, run in groupby(items, type):
         first = list(islice(run, enough)) if kind is Shard else []
         for shard in first:
@@ -214,7 +216,7 @@ def _sample_seconds(sample: Sample, reads: bool, cost: float) -> float:
     return seconds + cost * (sample.duration or 1)
 
 
-def _shard_seconds(shard: Shard, opening: Opening) -> float:
+def _shard_seconds(shard: Shard, opening: OpenShards) -> float:
     size = shard.entry.filesize if shard.entry else guess_size(shard.path, _USUAL_SHARD)
     if opening.content or (shard.entry is None and not shard.path.endswith(".tar")):
         return size * _PER_BYTE_READ

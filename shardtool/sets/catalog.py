@@ -31,7 +31,7 @@ _FEWEST_SAMPLES = 256
 _BLOCK_RECORDS = 1 << 20
 _pack_but_shard = struct.Struct(f"<{len(COLUMNS) - 1}I").pack
 
-Part = list[tuple[str, bytes]]
+Records = list[tuple[str, bytes]]
 """Of one shard: each key, and its record but for the shard's number."""
 
 
@@ -44,9 +44,9 @@ class _Trailer(msgspec.Struct):
     """That of every `stride`th record."""
 
 
-def part_of(rows: bytes, samples: list[Sample]) -> Part:
+def records_of(rows: bytes, samples: list[Sample]) -> Records:
     """Empty if a number is too large for its record, so that the set gets no catalog."""
-    part, offset = [], 0
+    records, offset = [], 0
     try:
         for row, sample in zip(rows.split(b"\n"), samples, strict=False):
             record = _pack_but_shard(
@@ -58,11 +58,11 @@ def part_of(rows: bytes, samples: list[Sample]) -> Part:
                 sample.sample_rate or 0,
                 sample.num_frames or 0,
             )
-            part.append((sample.key, record))
+            records.append((sample.key, record))
             offset += len(row) + 1
     except struct.error:
         return []
-    return part
+    return records
 
 
 class Writer:
@@ -70,13 +70,13 @@ class Writer:
         self._shards: dict[str, None] = {}
         self._records = Sorter[tuple[str, bytes]]()
 
-    def add(self, shard: str, part: Part) -> None:
+    def add(self, shard: str, records: Records) -> None:
         number = len(self._shards).to_bytes(4, "little")
         self._shards[shard] = None
-        self._records.extend([(key, number + record) for key, record in part])
+        self._records.extend([(key, number + record) for key, record in records])
 
     def add_rows(self, shard: str, rows: bytes) -> None:
-        self.add(shard, part_of(rows, from_json_lines(rows)))
+        self.add(shard, records_of(rows, from_json_lines(rows)))
 
     def write(self, folder: str, listing: SetIndex, staging: str | None) -> None:
         """The rows of any shard that was not added are read."""
@@ -158,7 +158,8 @@ class Catalog:
 
 def read_row(path: str, offset: int, length: int, row_hash: int) -> bytes:
     if xxh32_intdigest(row := storage.read_range(path, offset, length)) != row_hash:
-        raise DataError("the row has changed since the set was opened, or is damaged", path=path)
+        cause = "the row has changed since the set was opened, or is damaged"
+        raise DataError(cause, path=path, remedy=f"open the set again, or {index.REBUILD}")
     return row
 
 

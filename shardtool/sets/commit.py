@@ -48,7 +48,7 @@ class Receipt(msgspec.Struct):
         return found is not None and (found.size, found.mark) == (self.entry.filesize, self.mark)
 
 
-class Site(msgspec.Struct, frozen=True):
+class WorkArea(msgspec.Struct, frozen=True):
     """Where one run writes its shards."""
 
     folder: str
@@ -99,7 +99,7 @@ class Destination:
         self.compares = self.old is not None and mode == "new"
         """Nothing is written: the run succeeds only if the set is there already."""
         work = folder if self.old is None or self.compares else index.side_path(folder, index.NEXT)
-        self.site = Site(work, index.side_path(work, WORK), os.urandom(8).hex())
+        self.area = WorkArea(work, index.side_path(work, WORK), os.urandom(8).hex())
         """Where the new shards are written."""
         self.listed = self.old.shardlist if self.old else []
         self._origin = origin.encode()
@@ -111,14 +111,14 @@ class Destination:
 
     @contextmanager
     def writing(self) -> Iterator[None]:
-        self._refuse_strangers()
+        self._refuse_unlisted_tars()
         if self.old is not None and self._mark is not None:
             self._undo_move(self.old, self._mark)
         if self.compares:
             try:
                 yield
             finally:  # A cluster's spools, or what a run left that was killed as it tidied.
-                storage.remove_tree(self.site.staging)
+                storage.remove_tree(self.area.staging)
             return
         if self.old and self.old.side_files and self.mode == "append":
             raise UsageError("a set in a trainer's layout cannot be appended to", path=self.folder)
@@ -127,13 +127,13 @@ class Destination:
             yield
         except ShardtoolError as error:
             storage.forget()
-            if isinstance(error, MisfitError) or not index.with_rows(self.site.folder):
+            if isinstance(error, MisfitError) or not index.with_rows(self.area.folder):
                 self._abandon()
             raise
         finally:
             if not storage.is_url(self.folder):  # Ctrl-C must not wait for a store that is down.
                 with suppress(ShardtoolError):
-                    self._remove_halves()
+                    self._remove_partial_files()
 
     def different(self) -> ShardtoolError:
         remedy = "use --append or --overwrite, or another folder"
@@ -143,26 +143,26 @@ class Destination:
 
     def rows(self, entry: ShardEntry) -> list[Sample]:
         """Of a shard that is written but not yet committed."""
-        return from_json_lines(index.load_rows(self.site.folder, entry))
+        return from_json_lines(index.load_rows(self.area.folder, entry))
 
-    def add_to_catalog(self, entry: ShardEntry, part: catalog.Part | None) -> None:
-        if part is None:
+    def add_to_catalog(self, entry: ShardEntry, records: catalog.Records | None) -> None:
+        if records is None:
             storage.forget()
-            self._catalog.add_rows(entry.name, index.load_rows(self.site.folder, entry))
+            self._catalog.add_rows(entry.name, index.load_rows(self.area.folder, entry))
         else:
-            self._catalog.add(entry.name, part)
+            self._catalog.add(entry.name, records)
 
     def commit(
         self, receipts: list[Receipt], rejected: list[dict[str, Any]], files: SideFiles, run: Run
     ) -> None:
-        site, entries = self.site, [receipt.entry for receipt in receipts]
+        area, entries = self.area, [receipt.entry for receipt in receipts]
         self._check_arrived(receipts)
         kept = self.listed if self.mode == "append" else []
         listing = SetIndex.of([*kept, *entries])
         run = replace(run, samples=sum(entry.nsamples for entry in entries))
         listing.runs = [*(self.old.runs if self.old and kept else ()), run]
         for name, pieces in files:
-            with storage.publish(os.path.join(site.staging, "side", name)) as file:
+            with storage.publish(os.path.join(area.staging, "side", name)) as file:
                 file.writelines(pieces)
             listing.side_files.append(name)
         shards = index.with_rows(self.folder) | {entry.name for entry in self.listed}
@@ -172,21 +172,21 @@ class Destination:
                 cause = "this file is no part of the set, and is in the way"
                 raise ShardtoolError(cause, path=self._path(name), remedy="move it")
         has_rejected = self._list_rejected(rejected, keep=bool(kept))
-        if site.folder != self.folder:
+        if area.folder != self.folder:
             self._set_mark(listing)
-            self._each(lambda entry: _move(entry.name, site.folder, self.folder), entries)
+            self._each(lambda entry: _move(entry.name, area.folder, self.folder), entries)
         index.tar_names(self.folder)  # In a bucket, one listing then tells of them all.
         stamped = SetIndex.of([*kept, *(entry.stamped(self.folder) for entry in entries)])
         stamped.side_files, stamped.runs = listing.side_files, listing.runs
-        if site.folder == self.folder or stamped != listing:
+        if area.folder == self.folder or stamped != listing:
             self._set_mark(stamped)
         self._each(self._remove_shard, sorted(shards - {e.name for e in listing.shardlist}))
         self._replace_side_files(beside, listing.side_files)
         if has_rejected:
-            storage.move(os.path.join(site.staging, index.REJECTED), self._side(index.REJECTED))
+            storage.move(os.path.join(area.staging, index.REJECTED), self._side(index.REJECTED))
         else:
             storage.remove(self._side(index.REJECTED))
-        self._catalog.write(self.folder, listing, site.staging)
+        self._catalog.write(self.folder, listing, area.staging)
         storage.sync_folder(self.folder)
         storage.move(self._side(index.UNFINISHED), self._side(index.SET))
         storage.sync_folder(self._side(""))
@@ -194,15 +194,15 @@ class Destination:
 
     def _check_arrived(self, receipts: list[Receipt]) -> None:
         storage.forget()
-        self.site.check_held()
-        index.tar_names(self.site.folder)
+        self.area.check_held()
+        index.tar_names(self.area.folder)
         for receipt in receipts:
-            if not receipt.describes(path := os.path.join(self.site.folder, receipt.entry.name)):
+            if not receipt.describes(path := os.path.join(self.area.folder, receipt.entry.name)):
                 cause = "the shard is not as its worker left it"
                 raise ShardtoolError(cause, path=path, remedy="run the same command again")
 
     def _set_mark(self, listing: SetIndex) -> None:
-        index.save(listing, self.folder, index.UNFINISHED, self.site.staging)
+        index.save(listing, self.folder, index.UNFINISHED, self.area.staging)
         storage.sync_folder(self._side(""))
 
     def _remove_shard(self, name: str) -> None:
@@ -213,11 +213,11 @@ class Destination:
         for name in old - {*new}:
             storage.remove(self._path(name))
             storage.remove_if_empty(os.path.dirname(self._path(name)))
-        staged = os.path.join(self.site.staging, "side")
+        staged = os.path.join(self.area.staging, "side")
         self._each(lambda name: storage.move(f"{staged}/{name}", self._path(name)), new)
 
     def _begin(self) -> None:
-        origin = os.path.join(self.site.staging, "origin")
+        origin = os.path.join(self.area.staging, "origin")
         is_resumed = self.old is None and self._mark is not None and self.mode != "overwrite"
         is_foreign = (
             is_resumed and storage.exists(origin) and storage.read_all(origin) != self._origin
@@ -229,11 +229,11 @@ class Destination:
                 remedy="run that command again to finish it, or use --overwrite",
             )
         storage.write_all(origin, self._origin)
-        storage.write_all(self.site.token_path, self.site.run.encode(), durable=False)
+        storage.write_all(self.area.token_path, self.area.run.encode(), durable=False)
         if self.old is None and self._mark is None:
             self._set_mark(SetIndex.of([]))
 
-    def _refuse_strangers(self) -> None:
+    def _refuse_unlisted_tars(self) -> None:
         """Tars that no index lists would be read as part of the set, and are not ours to remove."""
         ours = {entry.name for entry in self.listed}
         ours |= index.with_rows(self.folder) if self._mark else set()
@@ -276,12 +276,12 @@ class Destination:
         earlier = self._side(index.REJECTED)
         lines = storage.read_all(earlier) if keep and storage.exists(earlier) else b""
         if lines := lines + msgspec.json.Encoder().encode_lines(rejected):
-            storage.write_all(os.path.join(self.site.staging, index.REJECTED), lines)
+            storage.write_all(os.path.join(self.area.staging, index.REJECTED), lines)
         return bool(lines)
 
-    def _remove_halves(self) -> None:
+    def _remove_partial_files(self) -> None:
         """Whatever stopped workers were writing."""
-        staging = self.site.staging
+        staging = self.area.staging
         for name in storage.names(staging) if storage.is_folder(staging) else ():
             if name.endswith((".part", ".spool")):
                 storage.remove(os.path.join(staging, name))

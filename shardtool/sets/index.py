@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterable
 from functools import lru_cache
 from itertools import chain
+from operator import attrgetter
 from typing import Annotated, Any
 
 import msgspec
@@ -127,7 +128,7 @@ class SetIndex(msgspec.Struct, kw_only=True):
     """How the set was made, oldest first. The first release recorded none."""
 
     def entry(self, name: str) -> ShardEntry | None:
-        place = bisect_left(self.shardlist, name, key=lambda entry: entry.name)
+        place = bisect_left(self.shardlist, f"../{name}", key=attrgetter("url"))
         return next((e for e in self.shardlist[place : place + 1] if e.name == name), None)
 
     @classmethod

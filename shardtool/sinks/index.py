@@ -2,11 +2,12 @@
 
 import os
 from bisect import bisect_right
+from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from fnmatch import filter as matching
 from itertools import groupby
-from typing import TYPE_CHECKING
+from typing import Any
 
 import msgspec
 from xxhash import xxh3_64
@@ -22,9 +23,6 @@ from ..sets.commit import WORK, claim
 from ..sets.index import Run, SetIndex, ShardEntry
 from ..sources.patterns import expand
 from ..storage.tar.seekable import flush_points
-
-if TYPE_CHECKING:
-    from concurrent.futures import Executor
 
 
 def shard_folders(sources: Iterable[Source]) -> list[str]:
@@ -52,12 +50,11 @@ def write_index(
     rebuild: bool = False,
     encoding: str | None = None,
     time_axis: int | None = None,
-    jobs: int | None = None,
-    executor: "Executor | None" = None,
+    **workers: Any,
 ) -> tuple[SetIndex, Notes]:
     """Index the shards in one folder. An index that is there is checked, unless `rebuild`.
 
-    The notes say what a rebuilt index no longer bears witness to.
+    `workers` are `jobs` and `executor`. The notes say what a rebuild has changed.
     """
     folder = storage.absolute(os.fspath(folder))
     storage.forget()
@@ -70,7 +67,7 @@ def write_index(
             if encoding is not None or time_axis is not None:
                 cause = "--encoding and --time-axis cannot change an index that is there"
                 raise UsageError(cause, path=folder, remedy="add --rebuild")
-            dataset = Dataset(folder, kind="shards", jobs=jobs, executor=executor)
+            dataset = Dataset(folder, kind="shards", **workers)
             return _refresh(folder, dataset), dataset.notes
         beside = storage.names(folder)
         if matching(beside, "cuts.*.jsonl*") or matching(beside, "tarred_*.json"):
@@ -82,21 +79,19 @@ def write_index(
             old = index.load(folder)
             if old is not None and time_axis is None:
                 time_axis = _chosen_axis(folder, old)
-        dataset = Dataset(
-            folder, encoding=encoding, time_axis=time_axis, jobs=jobs, executor=executor
-        )
+        dataset = Dataset(folder, encoding=encoding, time_axis=time_axis, **workers)
         dataset = dataset.replace(use_index=False)
         run = Run(command="index", options=dataset.options | ({"rebuild": True} if rebuild else {}))
-        listing = _build(folder, names, dataset, old or SetIndex.of([]), run)
+        built = _build(folder, names, dataset, old or SetIndex.of([]), run)
     if was_unfinished:
         dataset.notes.add(Note("the set was unfinished, so it may lack samples"))
-    for note in _changes(old, listing) if old else ():
-        dataset.notes.add(note)
-    return listing, dataset.notes
+    if old:
+        dataset.notes.add(*_changes(old, built))
+    return built, dataset.notes
 
 
 def _changes(old: SetIndex, new: SetIndex) -> Iterator[Note]:
-    before, after = ({e.name: e.rows_xxh3 for e in listing.shardlist} for listing in (old, new))
+    before, after = ({e.name: e.rows_xxh3 for e in built.shardlist} for built in (old, new))
     for name in sorted(before | after):
         if before.get(name) != after.get(name):
             change = "new" if name not in before else "changed" if name in after else "gone"
@@ -115,25 +110,24 @@ def _chosen_axis(folder: str, old: SetIndex) -> int | None:
 
 def _refresh(folder: str, dataset: Dataset) -> SetIndex:
     """Once every hash has been checked, shards that were only copied need no more scanning."""
-    for _ in dataset.map(Sample.check, probed=False, rescan=True):
-        pass
-    listing = index.load(folder)
-    assert listing is not None
-    return _save(folder, listing)
+    deque(dataset.map(Sample.check, probed=False, rescan=True), 0)
+    built = index.load(folder)
+    assert built is not None
+    return _save(folder, built)
 
 
-def _save(folder: str, listing: SetIndex) -> SetIndex:
+def _save(folder: str, built: SetIndex) -> SetIndex:
     """Record that the rows are those of the shards as they are now."""
     index.tar_names(folder)  # In a bucket, one listing then tells of them all.
-    for entry in listing.shardlist:
+    for entry in built.shardlist:
         path = os.path.join(folder, entry.name)
         if (written := storage.status_of(path).modified) and not entry.is_current(path):
             os.utime(index.rows_path(folder, entry.name), ns=(written, written))
-    shards = [entry.stamped(folder) for entry in listing.shardlist]
-    listing = msgspec.structs.replace(listing, shardlist=shards)
-    catalog.Writer().write(folder, listing, None)
-    index.save(listing, folder)
-    return listing
+    shards = [entry.stamped(folder) for entry in built.shardlist]
+    built = msgspec.structs.replace(built, shardlist=shards)
+    catalog.Writer().write(folder, built, None)
+    index.save(built, folder)
+    return built
 
 
 def _build(folder: str, names: list[str], dataset: Dataset, old: SetIndex, run: Run) -> SetIndex:
@@ -159,15 +153,15 @@ def _build(folder: str, names: list[str], dataset: Dataset, old: SetIndex, run: 
         storage.concurrently(move_in, list(entries), folder)
     finally:
         storage.remove_tree(staging)
-    listing = SetIndex.of(entries.values())
-    run.samples = listing.samples
-    listing.side_files, listing.runs = old.side_files, [*old.runs, run]
-    listing = _save(folder, listing)
+    built = SetIndex.of(entries.values())
+    run.samples = built.samples
+    built.side_files, built.runs = old.side_files, [*old.runs, run]
+    built = _save(folder, built)
     storage.remove(index.side_path(folder, index.UNFINISHED))
     storage.remove_tree(index.side_path(folder, WORK))
     for name in index.with_rows(folder) - {*names}:
         storage.remove(index.rows_path(folder, name))
-    return listing
+    return built
 
 
 def _hashed(sample: Sample) -> Sample:
@@ -195,6 +189,5 @@ def _relocate(path: str, samples: list[Sample], split: str | None) -> None:
         for field in sample.fields.values():
             field.path = None
             if points:
-                field.flush = points[
-                    bisect_right(points, field.offset or 0, key=lambda p: p[1]) - 1
-                ]
+                after = bisect_right(points, field.offset or 0, key=lambda point: point[1])
+                field.flush = points[after - 1]

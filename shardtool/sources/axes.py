@@ -22,7 +22,7 @@ _LONGEST_HOP = 0.05  # Seconds. Clips that differ by less may have equally long 
 _USUAL_WIDTHS = {13, 23, 26, 39, 40, 64, 80, 83, 100, 120, 123, 128, 257, 513, 768, 1024, 1025}
 
 
-class _Seen(NamedTuple):
+class _Array(NamedTuple):
     """One sample's array, and the length and rate of its audio."""
 
     shape: tuple[int, ...]
@@ -52,9 +52,7 @@ def with_time_axes(
                 return
 
     first = islice(first_samples(), _MOST_AXIS_SAMPLES)
-    fetched = ahead(
-        first, lambda sample: wanted_by(sample, whole=False) if sample.roles.arrays else []
-    )
+    fetched = ahead(first, lambda s: wanted_by(s, whole=False) if s.roles.arrays else [])
     axes = dict(known)
     for name, seen in _arrays_of(fetched).items():
         if (axis := _by_variation(seen)) is None and name not in known:
@@ -75,25 +73,25 @@ def with_time_axes(
     return axes, map(with_axes, again) if axes else again
 
 
-def _arrays_of(samples: Iterable[Sample]) -> dict[str, list[_Seen]]:
+def _arrays_of(samples: Iterable[Sample]) -> dict[str, list[_Array]]:
     """By field. Past the first few, samples are taken only while nothing has varied."""
-    arrays: dict[str, list[_Seen]] = {}
+    arrays: dict[str, list[_Array]] = {}
     for count, sample in enumerate(samples, 1):
         fields = sample.fields
         if names := [name for name in sample.roles.arrays if fields[name].time_axis is None]:
             sample.text, sample.meta = "", {}  # Of no interest, and perhaps in another encoding.
-            with suppress(ShardtoolError):  # It is reported when its turn comes.
+            with suppress(ShardtoolError):  # Reading the sample reports it.
                 probe(sample)
         for name in names:
             if (shape := fields[name].shape) is not None:
-                seen = _Seen(shape, sample.num_samples, sample.sample_rate)
+                seen = _Array(shape, sample.num_samples, sample.sample_rate)
                 arrays.setdefault(name, []).append(seen)
         if count % _AXIS_SAMPLES == 0 and None not in map(_by_variation, arrays.values()):
             break
     return arrays
 
 
-def _by_variation(seen: list[_Seen]) -> int | None:
+def _by_variation(seen: list[_Array]) -> int | None:
     """The time axis is the one that varies.
 
     An array that keeps its shape while the audio's length varies is something else, such as a
@@ -105,7 +103,7 @@ def _by_variation(seen: list[_Seen]) -> int | None:
     return NOT_FEATURES if seconds and max(seconds) - min(seconds) > _LONGEST_HOP else None
 
 
-def _by_length(seen: _Seen) -> int | None:
+def _by_length(seen: _Array) -> int | None:
     """The one axis that has as many frames as a usual hop makes of the audio."""
     shape, count, rate = seen
     if not count or not rate:
@@ -119,7 +117,7 @@ def _by_length(seen: _Seen) -> int | None:
     return axes[0] if len(axes) == 1 else None
 
 
-def _by_shape(seen: list[_Seen]) -> int | None:
+def _by_shape(seen: list[_Array]) -> int | None:
     """For a single row or column, and a lone array that is plainly frames by bins."""
     rows, columns = seen[0].shape
     if min(rows, columns) <= 1:
@@ -128,7 +126,7 @@ def _by_shape(seen: list[_Seen]) -> int | None:
     return 0 if len(seen) == 1 and is_plain else None
 
 
-def _unknown(name: str, seen: list[_Seen]) -> ShardtoolError:
+def _unknown(name: str, seen: list[_Array]) -> ShardtoolError:
     rows, columns = seen[0].shape
     return ShardtoolError(
         f"the arrays are all {rows} x {columns}, and nothing tells which axis is time",

@@ -14,7 +14,6 @@ from ..core.roles import TRANSCRIPTS
 from ..core.sample import Item, Sample, make_key
 from . import flat, rows
 from .cells import declare, describe, is_normalised, mostly, take_speaker
-from .channels import ChannelColumn
 from .corpus import name_part, stem_of
 from .loader_names import CHANNEL, file_stem, meta_key
 from .pairs import is_audio_name
@@ -35,6 +34,8 @@ TEXT_COLUMNS = (
 
 _FILE_NAMES = re.compile(r"(?:(.+)_)?file_names?", re.IGNORECASE)
 
+_SIDES = {"a": 0, "l": 0, "left": 0, "b": 1, "r": 1, "right": 1}
+
 
 class Columns(NamedTuple):
     audio: str | None
@@ -46,6 +47,33 @@ class Columns(NamedTuple):
     key: str | None
     split: str | None
     has_escapes: bool
+
+
+class ChannelColumn:
+    """A `channel` column, where it names one channel of a recording that has several."""
+
+    def __init__(self, table: Table, name: str, first: list[Row]) -> None:
+        self._table, self._name = table, name
+        self._counts_from_0 = any(self._cell(row) == "0" for row in first)
+
+    def _cell(self, row: Row) -> str:
+        return str(row.get(self._name)).strip().lower().removesuffix(".0")  # As pandas saves it.
+
+    def select(self, sample: Sample, row: Row) -> bool:
+        """Whether the row made the sample one channel. A cell such as `BBC` is only metadata."""
+        cell, corpus = self._cell(row), self._table.corpus
+        is_number = cell.isdecimal() and len(cell) <= 2
+        if not (is_number or cell in _SIDES) or (count := corpus.recording(sample).channels) == 1:
+            return False
+        if is_number and not self._counts_from_0:
+            raise ShardtoolError(
+                f"the channel {cell} of a file with {count} may be counted from 0 or from 1",
+                path=self._table.path,
+                key=sample.key,
+                remedy="write left or right, or rename the column channel_ to keep all channels",
+            )
+        corpus.select_channel(sample, int(cell) if is_number else _SIDES[cell])
+        return True
 
 
 class Parts:
@@ -152,9 +180,8 @@ def read(
         _check_columns(table, first, is_nested and any(_files_in(deepcopy(first[0]), (), "")))
 
     def main_sample(row: Row) -> Sample:
-        return table.sample(
-            row.get(columns_of(tuple(row), *named).audio or ""), bases, None, confined
-        )
+        column = columns_of(tuple(row), *named).audio
+        return table.sample(row.get(column or ""), bases, None, confined)
 
     parts = Parts(table, first, main_sample)
 

@@ -2,15 +2,13 @@
 
 import os
 import re
-import shlex
 import unicodedata
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from copy import copy
 
 from .. import storage
-from ..audio.depth import lossless_format
-from ..audio.info import AudioInfo, check_channel
+from ..audio.info import AudioInfo, check_channel, lossless_format
 from ..audio.probe import probe
 from ..base.errors import DataError
 from ..base.report import Note
@@ -87,11 +85,10 @@ class Corpus:
         folder = self._as_stored(folder)
         if not name.isascii():
             if folder not in self._spellings:
-                names: list[str] = []
+                listed: list[str] = []
                 with suppress(DataError, storage.DeniedError):
-                    names = [
-                        n.rstrip("/") for n in self.files.names(folder + "/") if not n.isascii()
-                    ]
+                    listed = self.files.names(folder + "/")
+                names = [each.rstrip("/") for each in listed if not each.isascii()]
                 self._spellings[folder] = {composed(n): n for n in names} | {n: n for n in names}
             known = self._spellings[folder]
             name = known.get(name) or known.get(composed(name), name)
@@ -122,12 +119,6 @@ class Corpus:
             prefix = folder[len(root) :] if is_rooted else self.below(f"{folder}/").rstrip("/")
             prefix = self._prefixes[folder] = prefix and f"{prefix}/"
         return prefix + stem_of(name).replace(".", "_")
-
-    def command(self, command: str) -> Field:
-        """The output of a command, which runs in the root or else the current folder."""
-        self.settings.check_command(command)
-        folder = shlex.quote(os.path.abspath(self.settings.root or "."))
-        return Field(command=f"cd {folder} || exit; {command}")
 
     def audio_name(self, path: str, field: Field) -> str:
         """The field's name for an audio file: its extension, or else what its content is."""

@@ -24,10 +24,9 @@ from .axes import with_time_axes
 from .files import ZIP
 from .keyed import unless_failed
 from .labels import Classes
-from .named import splits_among
 from .patterns import expand
 from .settings import Found, Lines, Settings
-from .unfinished import unfinished_above
+from .splits import splits_among
 
 KINDS = ("pairs", "shards", "manifest", "list", "archive", *layouts.ENDINGS)
 
@@ -50,7 +49,7 @@ def read(
     sources: list[str], objects: Iterable[Any] | None, settings: Settings, finds_axes: bool
 ) -> Iterator[Found]:
     """What the sources hold, or else the objects, for one pass."""
-    settings = msgspec.structs.replace(settings, listings={})
+    settings = msgspec.structs.replace(settings, indexes={})
     axes, classes = settings.time_axes, Classes()
     for found in _groups(sources, settings) if objects is None else [_objects(objects, settings)]:
         if len(sources) > 1:
@@ -123,12 +122,10 @@ def _read_paths(paths: list[str], splits: dict[str, str], settings: Settings) ->
             run.append(path)
             continue
         yield from read_run()
+        reader = _read_path
         if is_tar or (is_file and _start(path).startswith(ZIP)):
-            from . import folder
-
-            yield from _in_split(splits.get(path), folder.read_archive(path, settings))
-        else:
-            yield from _in_split(splits.get(path), _read_path(path, settings))
+            from .folder import read_archive as reader
+        yield from _in_split(splits.get(path), reader(path, settings))
     yield from read_run()
 
 
@@ -142,6 +139,7 @@ def _read_path(path: str, settings: Settings) -> Iterator[Found]:
         return
     if settings.kind in (None, "pairs") and storage.is_file(path):
         from .pairs import is_audio_name, of_file
+        from .walk import unfinished_above
 
         if is_audio_name(os.path.basename(path)):
             settings.check_options("audio file", path)
@@ -235,7 +233,7 @@ def _is_piped(label: str, settings: Settings) -> bool:
 
 def _stop_if_piped(ending: DataError | None, label: str, settings: Settings) -> None:
     """A pipe that breaks off is the work of a command that failed, and no bad sample."""
-    if ending and settings.skip_bad and _is_piped(label, settings):
+    if ending and settings.needs_whole_pipe and _is_piped(label, settings):
         remedy = "if the command that wrote it did not fail, save it as a file and give the path"
         raise ShardtoolError(ending.cause, path=label, remedy=ending.remedy or remedy)
 
@@ -259,7 +257,7 @@ def _read_text(every: Lines, label: str, folder: str, settings: Settings) -> Ite
         yield from manifest.read(chain([first], lines), label, folder, settings)
     elif kind == "list" or (kind is None and index.is_tar_name(os.path.basename(text) or ".")):
         settings.check_options("list", label)
-        paths = _listed(chain([first], lines), folder, settings)
+        paths = (settings.resolve(line.strip(), folder) for _, line in chain([first], lines))
         yield from shards.read_named(paths, settings)
     else:
         from .rows import first_lines
@@ -294,8 +292,3 @@ def _read_table(
     else:
         remedy = "for loose files, give their folder; for a table, name its --audio-column"
         raise DataError(_UNKNOWN, remedy=remedy)
-
-
-def _listed(lines: Lines, folder: str, settings: Settings) -> Iterator[str]:
-    for _, line in lines:
-        yield settings.resolve(line.strip(), folder)

@@ -22,13 +22,13 @@ from .files import DISK, Files
 from .pairs import Listing, Pairs, ignored, is_audio_name
 from .settings import Found, Settings
 from .splits import split_of
-from .unfinished import unfinished_above
-from .walk import Folder, ShardSet, Step, walk
+from .walk import Folder, ShardSet, Step, unfinished_above, walk
 
 if TYPE_CHECKING:
     from .corpus import Corpus
     from .table import Table
 
+_MAY_HOLD_TAR = re.compile(r"\.t(ar|[gbx]z)").search
 _SHARDS_IGNORED = "shard(s) or set(s) of shards ignored among the loose files"
 
 
@@ -221,7 +221,7 @@ class _Reader:
             return [step.path]
         if not isinstance(step, Listing) or self.files is not DISK:
             return []
-        if not re.search(r"\.t(ar|[gbx]z)", "\0".join(step.names).lower()):
+        if not _MAY_HOLD_TAR("\0".join(step.names).lower()):
             return []
         names = (name for name in step.names if _is_numbered(name) and name[0] != ".")
         return [f"{self.root}/{step.prefix}{name}" for name in names]

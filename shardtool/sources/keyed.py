@@ -6,7 +6,7 @@ from contextlib import nullcontext
 
 from .. import storage
 from ..base.errors import DataError, ShardtoolError
-from ..base.text import check_encoding, read_lines
+from ..base.text import codec_of, read_lines
 
 _SAID = "shardtool failed here, so this output is incomplete"
 FAILED = (
@@ -36,8 +36,7 @@ def read_keys(path: str) -> list[str]:
 
 def read_texts(path: str, encoding: str | None = None) -> dict[str, str]:
     """Each key's text, which follows it after a tab, or else a space, as in Kaldi's `text`."""
-    if encoding is not None:
-        check_encoding(encoding)
+    codec_of(encoding)  # Refuses an unknown one.
     texts: dict[str, str] = {}
     for number, line in _lines(path, encoding):
         key, *text = map(str.strip, line.split("\t" if "\t" in line else None, 1))

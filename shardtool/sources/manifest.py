@@ -65,7 +65,7 @@ def read(
 def _split_of(shard: str) -> str | None:
     with suppress(DataError):
         folder, name = os.path.split(shard)
-        if (listing := index.load(folder)) and (entry := listing.entry(name)):
+        if (set_index := index.load(folder)) and (entry := set_index.entry(name)):
             return entry.split
     return None
 

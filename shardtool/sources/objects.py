@@ -3,17 +3,20 @@
 import io
 import os
 from collections.abc import Iterable, Iterator, Mapping
+from numbers import Integral
 from typing import Any
 
 import msgspec
 
 from .. import storage
-from ..audio.depth import Depth
+from ..audio.convert import MAX_RATE
+from ..audio.info import Depth
 from ..audio.probe import probe
 from ..base.errors import DataError
 from ..core.field import Field
+from ..core.probe import read_meta
 from ..core.roles import extension, roles_of
-from ..core.sample import Item, Sample, from_json, make_key, to_json
+from ..core.sample import Item, Sample, make_key, to_json
 from . import manifest
 from .cells import describe
 from .settings import Settings
@@ -29,16 +32,39 @@ def read(objects: Iterable[Any], settings: Settings) -> Iterator[Item]:
 
 def _sample_of(given: Any, settings: Settings) -> Sample:
     """The given one stays as it is."""
-    if isinstance(given, Sample):
-        sample = from_json(to_json(given))
-        sample.key = make_key(sample.key)
-        return describe(sample, sample.text, sample.meta)
-    if not isinstance(given, Mapping):
+    if not isinstance(given, Sample | Mapping):
         raise DataError(f"a {type(given).__name__} is neither a Sample nor a dict")
-    if isinstance(given.get("fields"), Mapping):
-        return manifest.sample_of(_as_json(given).decode(), os.getcwd(), settings)
-    rest = {str(name): value for name, value in given.items() if value is not None}
-    if not isinstance(key := rest.pop("__key__", None) or rest.pop("key", None), str | int):
+    try:
+        if isinstance(given, Sample):
+            sample = _copy_of(given)
+        elif isinstance(given.get("fields"), Mapping):
+            sample = manifest.sample_of(_as_json(given).decode(), os.getcwd(), settings)
+        else:
+            sample = _from_dict({str(n): value for n, value in given.items() if value is not None})
+        to_json(msgspec.structs.replace(sample, fields={}))  # Surrogates cannot be encoded.
+    except (TypeError, ValueError) as error:
+        raise DataError(f"it cannot be stored: {error}") from None
+    if not sample.fields:
+        raise DataError("it has no audio, array or text", key=sample.key)
+    for name in sample.fields:
+        if not (name and name.isprintable() and name == name.lower()) or "/" in name:
+            raise DataError(f"{name!r} cannot name a field", key=sample.key)
+    return sample
+
+
+def _copy_of(given: Sample) -> Sample:
+    """Without its lengths, which may be of other audio or of another framing."""
+    sample = Sample(key=make_key(str(given.key)), split=given.split, fields={})
+    for name, field in given.fields.items():
+        if not isinstance(field, Field):
+            raise DataError(f"{name} is no Field; give a dict instead", key=sample.key)
+        sample.fields[name] = msgspec.structs.replace(field, fetched=None, shape=None)
+    return describe(sample, given.text, _plain(given.meta))
+
+
+def _from_dict(rest: dict[str, Any]) -> Sample:
+    key = rest.pop("__key__" if "__key__" in rest else "key", None)
+    if not isinstance(key, str | Integral):
         raise DataError("the dict has no key", remedy="give each a string as `key`")
     split, text = rest.pop("split", None), rest.pop("text" if "text" in rest else "txt", None)
     sample = Sample(key=make_key(str(key)), split=split and str(split), fields={})
@@ -48,16 +74,17 @@ def _sample_of(given: Any, settings: Settings) -> Sample:
             if name in ("meta", "json") and isinstance(value, Mapping):
                 meta |= value
             elif made := _field_of(name.lower(), value):
-                if sample.fields.setdefault(*made) is not made[1] or "/" in made[0]:
-                    raise DataError(f"{made[0]!r} cannot name a field, or names one twice")
+                if sample.fields.setdefault(*made) is not made[1]:
+                    raise DataError(f"the field {made[0]} is given twice")
             elif not name.startswith("__"):  # Such as webdataset's `__url__`.
                 meta[name] = value
-        if not sample.fields and text is None:
-            raise DataError("the dict has no audio, array or text")
-        text = text.decode(errors="strict") if isinstance(text, bytes) else text
-        return describe(sample, text, _plain(meta))
+        if meta and (stored := sample.roles.meta):
+            if (more := read_meta(stored, sample.fields[stored], None)) is None:
+                raise DataError(f"{stored} is no object, so {', '.join(meta)} cannot join it")
+            meta = more | meta
+        return describe(sample, text.decode() if isinstance(text, bytes) else text, _plain(meta))
     except (TypeError, ValueError) as error:
-        raise DataError(f"the dict cannot be stored: {error}", key=sample.key) from None
+        raise DataError(f"it cannot be stored: {error}", key=sample.key) from None
     except DataError as error:
         raise error.at(key=sample.key) from None
 
@@ -68,12 +95,14 @@ def _field_of(name: str, value: Any) -> tuple[str, Field] | None:
     if is_audio and isinstance(value, Mapping):  # As Hugging Face gives it.
         waveform = value.get("array"), value.get("sampling_rate")
         value = value.get("bytes") or (value.get("path") if waveform[0] is None else waveform)
-    if is_audio and isinstance(value, tuple | list):
+    if is_audio and isinstance(value, tuple | list) and len(value) == 2:
         return f"{name.removesuffix(extension(name))}wav", Field.inline(_wav(*value))
     if isinstance(value, bytes):
         field = Field.inline(value)
     elif isinstance(value, os.PathLike) or (is_audio and isinstance(value, str)):
         field = Field(storage.absolute(os.fspath(value)))
+        if not storage.is_url(field.path or ""):  # A generator may write each clip to one path.
+            field.stamp = field.make_stamp()
     elif is_audio:
         raise DataError(f"{name} must be a path, bytes, or a waveform and its rate")
     elif getattr(value, "ndim", 0) or extension(name) == "npy":
@@ -81,7 +110,7 @@ def _field_of(name: str, value: Any) -> tuple[str, Field] | None:
 
         np.save(file := io.BytesIO(), np.asarray(value), allow_pickle=False)
         return name if extension(name) == "npy" else f"{name}.npy", Field.inline(file.getvalue())
-    elif "." in name or name == "cls":
+    elif "." in name or name in ("cls", "json"):
         return name, Field.inline(value.encode() if isinstance(value, str) else _as_json(value))
     else:
         return None
@@ -99,7 +128,8 @@ def _wav(waveform: Any, rate: int) -> bytes:
 
     values = np.asarray(waveform)
     values = values / 32768 if values.dtype == np.int16 else values
-    if values.dtype.kind != "f" or values.ndim not in (1, 2) or not 0 < rate == int(rate):
+    is_rate = 0 < rate <= MAX_RATE and rate == int(rate)
+    if values.dtype.kind != "f" or values.ndim not in (1, 2) or not is_rate:
         raise ValueError("a waveform is floats or int16, shaped (N,) or (N, C), with its rate")
     if values.ndim == 2 and values.shape[1] > len(values):
         raise ValueError(f"a waveform has its channels last, but this is shaped {values.shape}")

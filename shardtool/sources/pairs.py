@@ -37,20 +37,19 @@ class Siblings:
     def __init__(self, names: list[str]) -> None:
         self.names = names
         """Sorted; folders end in a slash."""
+        is_composed = unicodedata.is_normalized("NFC", "/".join(names))
+        self.respelt = {} if is_composed else self._find_respelt()
         self._by_family: dict[str, dict[str, list[str]]] = {}
 
     @cached_property
     def has_audio(self) -> bool:
         return any(map(is_audio_name, self.names))
 
-    @cached_property
-    def respelt(self) -> dict[str, dict[str, str]]:
+    def _find_respelt(self) -> dict[str, dict[str, str]]:
         """Side files that write their audio's name with other code points, as macOS may.
 
         By the name of the audio or array: each such file's name in that spelling, and its own.
         """
-        if unicodedata.is_normalized("NFC", "/".join(self.names)):
-            return {}
         files = {name for name in self.names if name[-1] != "/" and name[0] != "."}
         audio = sorted(filter(is_audio_name, files))
         arrays = sorted(name for name in files if extension(name.lower()) == "npy")
@@ -111,7 +110,7 @@ class Pairs:
 
     def transcribed(self, listing: Listing) -> str | None:
         """The key of a sample with a transcript of its own, if the listing has one."""
-        if _may_have(listing, ".txt", ".lab"):
+        if _may_have(listing, ".txt") or _may_have(listing, ".lab"):
             for item in self.samples(listing):
                 if isinstance(item, Sample) and item.roles.text:
                     return item.key
@@ -210,9 +209,8 @@ def _transcript_bytes(item: Item) -> list[storage.Wanted]:
     return []
 
 
-def _may_have(listing: Listing, *extensions: str) -> bool:
-    names = "\0".join(listing.names).lower()
-    return bool(listing.siblings.respelt) or any(ending in names for ending in extensions)
+def _may_have(listing: Listing, ending: str) -> bool:
+    return bool(listing.siblings.respelt) or ending in "\0".join(listing.names).lower()
 
 
 def is_audio_name(name: str) -> bool:

@@ -41,7 +41,7 @@ def expand(source: str) -> list[str]:
             raise ShardtoolError(
                 cause, path=source, remedy=_ON_WEB if storage.is_web(name) else None
             )
-        paths += found or [name]  # A gap in a range is one missing shard, reported in its turn.
+        paths += found or [name]  # A gap in a range is one missing shard, reported when read.
     return [_absolute(path) for path in paths]
 
 
@@ -75,8 +75,8 @@ def _matches(pattern: str) -> list[str]:
 
     found = set(storage.matches(storage.absolute(pattern) if storage.is_url(pattern) else pattern))
     for folder in {os.path.dirname(path) for path in found}:
-        with suppress(DataError):  # Reading the shards meets it again.
-            for entry in listing.shardlist if (listing := index.load(folder)) else ():
+        with suppress(DataError):  # Reading the shards reports it.
+            for entry in set_index.shardlist if (set_index := index.load(folder)) else ():
                 if fnmatchcase(entry.name, os.path.basename(pattern)):
                     found.add(os.path.join(folder, entry.name))
     return sorted(found)

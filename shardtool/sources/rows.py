@@ -175,14 +175,10 @@ class Dialect(NamedTuple):
                 cells = line.split(self.separator)
             if cells is None:
                 is_open = self._parse([line + '"']) is not None
-                fault = (
-                    "is not closed on its line" if is_open else "has text after its closing quote"
-                )
-                cause = f"a quoted cell {fault}"
-                yield (
-                    number,
-                    DataError(cause, remedy='quote the cell, and write each " in it as ""'),
-                )
+                fault = "has text after its closing quote"
+                cause = f"a quoted cell {'is not closed on its line' if is_open else fault}"
+                remedy = 'quote the cell, and write each " in it as ""'
+                yield number, DataError(cause, remedy=remedy)
             elif line.strip():
                 yield number, cells
 

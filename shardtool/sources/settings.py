@@ -53,12 +53,12 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     """By field, for arrays whose own samples are too few to tell."""
     few_keys: frozenset[str] | None = None
     """If only these are wanted, which shards can look up."""
-    listings: dict[str, SetIndex | None] = {}
+    indexes: dict[str, SetIndex | None] = {}
     """By folder, the indexes that this pass has read."""
     avoid: str | None = None
     """The real path of a folder that is being written, and so is no input."""
-    skip_bad: bool = False
-    """As the user gave it. `verify` and `report` carry on without it."""
+    needs_whole_pipe: bool = False
+    """Whether one that breaks off stops the pass, where `skip_bad` would hide that."""
     pipe_copy: str | None = None
     """A file that holds what was piped in. Its relative paths start in the current folder."""
     output: str | None = None

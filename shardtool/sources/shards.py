@@ -30,7 +30,7 @@ def read_named(paths: Iterable[str], settings: Settings) -> Iterator[Found]:
 
 
 def _read(folder: str, names: list[str], settings: Settings, whole: bool) -> Iterator[Found]:
-    listing = None
+    set_index = None
     if settings.use_index and index.is_unfinished(folder):
         yield DataError(
             "the shard set is unfinished: its packing is still running, or was interrupted",
@@ -40,11 +40,11 @@ def _read(folder: str, names: list[str], settings: Settings, whole: bool) -> Ite
     elif settings.use_index:
         try:
             # One reading serves the pass, or a set that is replaced meanwhile would be mixed.
-            listing = settings.listings.get(folder) or index.load(folder)
-            settings.listings[folder] = listing
+            set_index = settings.indexes.get(folder) or index.load(folder)
+            settings.indexes[folder] = set_index
         except DataError as error:
             yield error
-    if listing is None:
+    if set_index is None:
         splits = splits_of_shards({name: _prefix(name) for name in names})
         yield from (Shard(os.path.join(folder, name), split=splits.get(name)) for name in names)
         return
@@ -54,13 +54,13 @@ def _read(folder: str, names: list[str], settings: Settings, whole: bool) -> Ite
             f"run it again, or remove {index.side_path(folder, index.NEXT)}",
             matters=True,
         )
-    entries = {entry.name: entry for entry in listing.shardlist} if whole else {}
+    entries = {entry.name: entry for entry in set_index.shardlist} if whole else {}
     found = None
     if settings.few_keys is not None:
         with suppress(DataError):
-            found = Catalog(folder, listing).rows_with(settings.few_keys)
+            found = Catalog(folder, set_index).rows_with(settings.few_keys)
     for name in sorted({*names, *entries}) if whole else names:
-        path, entry = os.path.join(folder, name), listing.entry(name)
+        path, entry = os.path.join(folder, name), set_index.entry(name)
         if entry is None and whole:
             if index.name_prefix(name) is None:
                 yield _unlisted(path, settings)
@@ -68,8 +68,8 @@ def _read(folder: str, names: list[str], settings: Settings, whole: bool) -> Ite
             yield DataError(
                 "an extra shard that the index does not list", path=path, remedy=REBUILD
             )
-        if found is None or entry is None or name in found:
-            yield Shard(path, entry, keys=settings.few_keys, rows=(found or {}).get(name))
+        rows = None if found is None else found.get(name, b"")
+        yield Shard(path, entry, keys=settings.few_keys, rows=rows)
 
 
 def _unlisted(path: str, settings: Settings) -> Note | DataError:

@@ -2,14 +2,16 @@
 
 import os
 import re
+import shlex
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any
 
 from .. import storage
 from ..base.errors import DataError, ShardtoolError
+from ..base.tasks import T
 from ..base.text import decode_start, is_utf8, parse_json, read_lines
 from ..core.field import Field
 from ..core.sample import Item, Sample, make_key
@@ -19,10 +21,9 @@ from .pairs import AUDIO, is_audio_name
 from .settings import Lines
 from .splits import split_in, split_of
 
-T = TypeVar("T")
-
 _HEAD_BYTES = 1 << 16
 _SHOWN_PATH = 500
+_IF_TRUSTED = "if you trust it, name the table itself, with --from table if it has a header"
 _USUAL_AUDIO = ("wav", "flac", "mp3", "opus", "ogg", "m4a", "sph", "WAV")
 _USUAL_PATH = re.compile(r"(?:[\w-]++/)*+[\w-]++\.(wav|flac|mp3|opus|ogg)").fullmatch
 
@@ -153,13 +154,12 @@ class Table:
         is_absolute = name[0] == "/" or storage.is_url(name)
         tried = []
         for base in bases if self._base is None else (self._base,):
-            path = (
-                f"{base}/{name}"
-                if is_plain
-                else storage.absolute(storage.resolve(name, base or "/"))
-            )
-            if confined and not is_plain:
-                self._confine(name, is_absolute, path, bases[-1])
+            path = f"{base}/{name}"
+            if not is_plain:
+                path = storage.absolute(storage.resolve(name, base or "/"))
+                inside = self.corpus.root + "/", bases[-1] + "/"
+                if confined and (is_absolute or not path.startswith(inside)):
+                    raise DataError(f"the path {name:.200} leaves the corpus", remedy=_IF_TRUSTED)
             if not is_utf8(base):
                 raise DataError("the folder's name is not UTF-8", remedy="rename it")
             if found := self._take(path):
@@ -181,11 +181,6 @@ class Table:
             return False
         names = [name] if is_audio_name(name) else [f"{name}.{ending}" for ending in _USUAL_AUDIO]
         return any(self.corpus.has(f"{base}/{name}") for base in bases for name in names)
-
-    def _confine(self, name: str, is_absolute: bool, path: str, base: str) -> None:
-        if is_absolute or not path.startswith((self.corpus.root + "/", base + "/")):
-            remedy = "if you trust it, name the table itself, with --from table if it has a header"
-            raise DataError(f"the path {name:.200} leaves the corpus", remedy=remedy)
 
     def _take(self, path: str) -> tuple[str, Field] | None:
         take = self.corpus.take
@@ -212,8 +207,15 @@ class Table:
         except DataError as error:
             error.key = make_key(key) if key else error.key
             raise
-        key = make_key(key) if key else self.corpus.key_of(path)
+        key = make_key(key) if key else corpus.key_of(path)
         return Sample(key=key, split=self.split, fields=fields)
+
+    def command_sample(self, command: str, key: str) -> Sample:
+        """The sample of the audio that a shell command prints, in --root or the current folder."""
+        self.settings.check_command(command)
+        folder = shlex.quote(os.path.abspath(self.settings.root or "."))
+        audio = Field(command=f"cd {folder} || exit; {command}")
+        return Sample(key=make_key(key), split=self.split, fields={"wav": audio})
 
 
 def one_for_each_split(tables: list[Table]) -> list[Table]:

@@ -34,9 +34,8 @@ def _is_timit(text: str, sample: Sample) -> bool:
     """Whether it begins with 0 and about the audio's length in samples."""
     if not (found := re.match(r"0 (\d{4,9}) ", text)):
         return False
-    audio = Sample(
-        key=sample.key, fields={name: sample.fields[name] for name in sample.roles.audio}
-    )
+    fields = {name: sample.fields[name] for name in sample.roles.audio}
+    audio = Sample(key=sample.key, fields=fields)
     try:
         probe(audio)
     except DataError:

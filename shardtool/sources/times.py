@@ -171,9 +171,7 @@ def time_columns(table: "Table", first: list["Row"]) -> TimeColumns | None:
     edges = {name: found["edge"] for name in names if (found := _parsed(name))}
 
     def named(*wanted: str) -> list[str]:
-        return [
-            name for name, edge in edges.items() if edge in wanted and _holds_times(name, first)
-        ]
+        return [name for name in edges if edges[name] in wanted and _holds_times(name, first)]
 
     # Beside an onset, as in lists of sound events, the offset is the end.
     has_onset = "onset" in edges.values()
@@ -184,9 +182,8 @@ def time_columns(table: "Table", first: list["Row"]) -> TimeColumns | None:
     if not (starts and ends) and (pairs := _pairs(names, first)):
         starts, ends, is_length = list(pairs), list(pairs.values()), False
     if given and first and not (starts and ends):
-        cause = (
-            f"--times applies to no columns of start and end (there are: {', '.join(names):.300})"
-        )
+        listed = ", ".join(names)[:300]
+        cause = f"--times applies to no columns of start and end (there are: {listed})"
         raise UsageError(cause, path=table.path, remedy="name them start and end")
     if not (starts or ends):
         return None

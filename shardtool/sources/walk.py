@@ -8,13 +8,15 @@ from .. import storage
 from ..base.errors import DataError
 from ..base.report import Note
 from ..sets import index
-from .files import Files
+from .files import DISK, Files
 from .pairs import Listing, Siblings, is_audio_name
-from .unfinished import RUNS, unfinished_in
 
 HIDDEN = "hidden file(s) or folder(s) passed over"
 
 _INDEXES = {f"{index.FOLDER}/", f"{index.SHAR_FOLDER}/"}
+
+RUNS = ".shardtool-unpack"
+"""A hidden folder, with files named after each `unpack` that has not finished."""
 
 
 class Folder(NamedTuple):
@@ -95,3 +97,22 @@ def _entries(root: str, prefix: str, files: Files, is_output: bool = False) -> I
             yield prefix + name
     if run:
         yield Listing(prefix, run, siblings)
+
+
+def unfinished_in(folder: str, files: Files) -> Iterator[DataError]:
+    """For a folder that has `RUNS`."""
+    if not all(map(storage.is_staged, files.names(f"{folder}/{RUNS}/"))):
+        yield DataError(
+            "the folder is unfinished: unpacking is still running, or was interrupted",
+            path=folder,
+            remedy=f"run the same `shardtool unpack` again, or remove {RUNS} to accept it as it is",
+        )
+
+
+def unfinished_above(path: str, avoid: str | None) -> Iterator[DataError]:
+    """A part of an unfinished folder may lack samples too."""
+    folder = storage.real(path)
+    while (parent := os.path.dirname(folder)) != folder and not parent.endswith(":"):
+        folder = parent
+        if folder != avoid and storage.is_folder(os.path.join(folder, RUNS)):
+            yield from unfinished_in(folder, DISK)

@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from ..audio.depth import lossless_format
-from ..audio.info import check_channel
+from ..audio.info import check_channel, lossless_format
 from ..audio.wav import plain_info, with_true_size
 from ..base.errors import DataError
 from ..base.frames import KALDI, Framing

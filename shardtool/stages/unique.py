@@ -8,8 +8,6 @@ from ..core.sample import Sample
 from ..engine.chunk import Place, Stage
 from ..sets.index import is_name
 
-_KEY_IN_PATH = "/\0."  # Without their keys, the paths of neighbours are mostly the same.
-
 
 class UniqueKeys(Stage):
     taken: KeyPlaces = msgspec.field(default_factory=KeyPlaces)
@@ -23,9 +21,7 @@ class UniqueKeys(Stage):
                 cause = f"the split {sample.split!r} cannot be part of a file name"
                 raise DataError(cause, remedy="use letters, digits, - and _")
             self.splits.add(sample.split)
-        main, in_path = sample.main_field, f"/{sample.key}."
-        place = main.path.replace(in_path, _KEY_IN_PATH) if main and main.path else ""
-        if (first := self.taken.add(sample.key, place)) is not None:
-            first = first.replace(_KEY_IN_PATH, in_path) or "an earlier sample"
-            cause = f"the key is already used by {first}"
+        main = sample.main_field
+        if (first := self.taken.add(sample.key, (main and main.path) or "")) is not None:
+            cause = f"the key is already used by {first or 'an earlier sample'}"
             raise DataError(cause, remedy="rename one, or leave it out")

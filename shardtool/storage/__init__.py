@@ -7,51 +7,56 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, suppress
-from typing import TYPE_CHECKING, BinaryIO, TypeVar
+from typing import BinaryIO, Concatenate, ParamSpec
 
-from ..base.errors import DataError, ShardtoolError, UsageError
+from ..base.errors import DataError, UsageError
+from ..base.tasks import R, T, thread_map
 from . import local
-from .local import is_staged, sync, widen
+from .local import is_staged, read_files, sync, widen
 from .paths import absolute, is_url, is_web, lies_in, real, resolve
 from .scratch import Scratch
-from .status import START_BYTES, DeniedError, Status, Wanted, too_large, unreadable
+from .status import START_BYTES, DeniedError, Status, Wanted, too_large
 from .window import window
 
-if TYPE_CHECKING:
-    from .protocol import Store
+__all__ = ["absolute", "is_url", "is_web", "lies_in", "real", "resolve"]
+__all__ += ["START_BYTES", "DeniedError", "Status", "Wanted", "too_large"]
+__all__ += ["Scratch", "is_staged", "read_files", "sync", "widen", "window"]
 
-__all__ = [
-    "START_BYTES",
-    "DeniedError",
-    "Scratch",
-    "Status",
-    "Wanted",
-    "absolute",
-    "is_staged",
-    "is_url",
-    "is_web",
-    "lies_in",
-    "real",
-    "resolve",
-]
-__all__ += ["sync", "too_large", "unreadable", "widen", "window"]
-
-T = TypeVar("T")
-R = TypeVar("R")
+P = ParamSpec("P")
 
 _REMOTE = f"{__name__}.remote"
 
 
-def _store(path: str) -> "Store":
-    if "://" not in path or not is_url(path):
-        return local
-    from . import remote
+def _anywhere(on_disk: Callable[Concatenate[str, P], R]) -> Callable[Concatenate[str, P], R]:
+    """A function of `local`, which leaves a URL to the function of the same name in `remote`."""
 
-    return remote
+    def call(path: str, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        if "://" not in path or not is_url(path):
+            return on_disk(path, *args, **kwargs)
+        from . import remote
+
+        result: R = getattr(remote, on_disk.__name__)(path, *args, **kwargs)
+        return result
+
+    return call
 
 
-def status_of(path: str) -> Status:
-    return _store(path).status_of(path)
+status_of = _anywhere(local.status_of)
+names = _anywhere(local.names)
+matches = _anywhere(local.matches)
+open_file = _anywhere(local.open_file)
+positioned = _anywhere(local.positioned)
+write_new = _anywhere(local.write_new)
+move = _anywhere(local.move)
+make_folder = _anywhere(local.make_folder)
+sync_folder = _anywhere(local.sync_folder)
+remove = _anywhere(local.remove)
+remove_if_empty = _anywhere(local.remove_if_empty)
+remove_tree = _anywhere(local.remove_tree)
+locked = _anywhere(local.locked)
+_read_file = _anywhere(local.read_file)
+_read_range = _anywhere(local.read_range)
+_publish = _anywhere(local.publish)
 
 
 def look_up(path: str) -> Status | None:
@@ -106,24 +111,14 @@ def listed(path: str) -> Status | None:
     """What a listing has told of a file, where asking again would cost a request."""
     if not is_url(path):
         return None
-    from .remote import catalogue
+    from .remote import listings
 
-    return catalogue.listed(path)
-
-
-def names(folder: str) -> list[str]:
-    """Everything in a folder, sorted; folders end in a slash. A web server lists nothing."""
-    return _store(folder).names(folder)
-
-
-def matches(pattern: str) -> list[str]:
-    """The paths that a glob stands for."""
-    return _store(pattern).matches(pattern)
+    return listings.listed(path)
 
 
 def read_file(path: str, limit: int, whole: int) -> tuple[bytes, int, int]:
     """The bytes, size and version of a file. Past `whole` bytes only its start is read."""
-    return (local if "://" not in path else _store(path)).read_file(path, limit, whole)
+    return (local.read_file if "://" not in path else _read_file)(path, limit, whole)
 
 
 def read_all(path: str, limit: int = 1 << 40) -> bytes:
@@ -132,19 +127,10 @@ def read_all(path: str, limit: int = 1 << 40) -> bytes:
 
 def read_range(path: str, offset: int, count: int, *, exact: bool = False) -> bytes:
     """`count` bytes from `offset`; fewer at the end of the file, unless `exact`."""
-    data = (local if "://" not in path else _store(path)).read_range(path, offset, count)
+    data = (local.read_range if "://" not in path else _read_range)(path, offset, count)
     if exact and len(data) < count:
         raise DataError("the file ends early: it is cut off or has changed", path=path)
     return data
-
-
-def open_file(path: str) -> BinaryIO:
-    return _store(path).open_file(path)
-
-
-def positioned(path: str) -> AbstractContextManager[tuple[Callable[[int, int], bytes], int]]:
-    """For many small reads: a function of count and offset, as `os.pread`, and the file's size."""
-    return _store(path).positioned(path)
 
 
 def is_slow(path: str) -> bool:
@@ -184,9 +170,9 @@ def concurrently(function: Callable[[T], R], items: Sequence[T], where: str) -> 
     """For small jobs on files like `where`: many at once if each waits for a network."""
     if not is_url(where):
         return list(map(function, items))
-    from .remote import calls
+    from .remote.calls import THREADS
 
-    return calls.each(function, items)
+    return list(thread_map(function, items, THREADS))
 
 
 def publish(
@@ -198,48 +184,9 @@ def publish(
     """
     if not os.path.basename(path):
         raise UsageError("the output needs the name of a file", path=path)
-    path = absolute(path) if is_url(path) else path
-    return _store(path).publish(path, staging, durable)
-
-
-def write_new(path: str, chunks: Iterable[bytes]) -> bool:
-    """Publish a file in a folder that is there, unless its name is taken. It waits for no disk."""
-    return _store(path).write_new(path, chunks)
+    return _publish(absolute(path) if is_url(path) else path, staging, durable)
 
 
 def write_all(path: str, data: bytes, staging: str | None = None, *, durable: bool = True) -> None:
     with publish(path, staging, durable=durable) as file:
         file.write(data)
-
-
-def move(source: str, target: str) -> None:
-    """The target is whole at every moment. In a bucket, a killed move may leave both."""
-    _store(source).move(source, target)
-
-
-def make_folder(folder: str) -> None:
-    _store(folder).make_folder(folder)
-
-
-def sync_folder(folder: str) -> None:
-    """Make the names in a folder as durable as the files' contents."""
-    _store(folder).sync_folder(folder)
-
-
-def remove(path: str) -> None:
-    """Remove a file, if it is there."""
-    _store(path).remove(path)
-
-
-def remove_if_empty(folder: str) -> None:
-    _store(folder).remove_if_empty(folder)
-
-
-def remove_tree(folder: str) -> None:
-    """Remove a folder of our own making, if it is there."""
-    _store(folder).remove_tree(folder)
-
-
-def locked(path: str, busy: ShardtoolError) -> AbstractContextManager[None]:
-    """Hold a lock that dies with its process, or raise `busy`."""
-    return _store(path).locked(path, busy)

@@ -57,13 +57,13 @@ def held(file: LeaseFile, busy: ShardtoolError) -> Iterator[None]:
 
     beating = threading.Thread(target=beat, daemon=True)
     beating.start()
-    patience: float | None = BEAT_SECONDS  # After Ctrl-C or a fault, the store may not answer.
+    timeout: float | None = BEAT_SECONDS  # After Ctrl-C or a fault, the store may not answer.
     try:
         yield
-        patience = None
+        timeout = None
     finally:
         done.set()
-        beating.join(patience)
+        beating.join(timeout)
 
 
 def _is_abandoned(file: LeaseFile, busy: ShardtoolError) -> bool:

@@ -1,4 +1,4 @@
-"""Files on a disk."""
+"""Files on a disk. For URLs, `remote` has functions of the same names and arguments."""
 
 import errno
 import os
@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
+from itertools import repeat
 from typing import BinaryIO
 
 from ..base import limits
@@ -28,11 +29,16 @@ def status_of(path: str) -> Status:
         raise unreadable(error, path) from None
     size, is_folder = found.st_size, stat.S_ISDIR(found.st_mode)
     is_stream = not (is_folder or stat.S_ISREG(found.st_mode)) or path.startswith("/dev/fd/")
-    version = found.st_mtime_ns + found.st_ctime_ns + size
-    return Status(size, version, found.st_mtime_ns, found.st_ino, is_folder, is_stream)
+    return Status(size, _version(found), found.st_mtime_ns, found.st_ino, is_folder, is_stream)
+
+
+def _version(found: os.stat_result) -> int:
+    """Its low half survives a new owner or link, which change only the time of the status."""
+    return found.st_ctime_ns % 0x7FFFFFFF << 32 | (found.st_mtime_ns + found.st_size) % 0xFFFFFFFB
 
 
 def names(folder: str) -> list[str]:
+    """Everything in a folder, sorted; folders end in a slash. A web server lists nothing."""
     try:
         with os.scandir(folder) as entries:
             return sorted([e.name + "/" if _is_folder(e) else e.name for e in entries])
@@ -48,6 +54,7 @@ def _is_folder(entry: os.DirEntry[str]) -> bool:
 
 
 def matches(pattern: str) -> list[str]:
+    """The paths that a glob stands for."""
     from glob import glob
 
     return glob(pattern, recursive=True)
@@ -73,7 +80,29 @@ def read_file(path: str, limit: int, whole: int) -> tuple[bytes, int, int]:
         data += read_range(path, len(data), count - len(data))
         if len(data) < count:
             raise DataError("the file changed while it was read", path=path)
-    return data, size, found.st_mtime_ns + found.st_ctime_ns + size
+    return data, size, _version(found)
+
+
+def read_files(paths: list[str], limit: int, whole: int) -> list[tuple[bytes, int, int]]:
+    """`read_file` of each, in fewer steps. If any of them would fail, nothing."""
+    descriptors: list[int] = []
+    try:
+        descriptors += map(os.open, paths, repeat(_READ))
+        found = list(map(os.fstat, descriptors))
+        sizes = [each.st_size for each in found]
+        if max(sizes) > limit or not all(map(stat.S_ISREG, {each.st_mode for each in found})):
+            return []
+        counts = [size if size <= whole else START_BYTES for size in sizes]
+        contents = list(map(os.read, descriptors, counts))
+        is_read = list(map(len, contents)) == counts
+        return list(zip(contents, sizes, map(_version, found), strict=True)) if is_read else []
+    except OSError:
+        return []
+    finally:
+        if descriptors and max(descriptors) - min(descriptors) < len(descriptors):
+            os.closerange(min(descriptors), max(descriptors) + 1)  # One system call.
+        else:
+            list(map(os.close, descriptors))
 
 
 def read_range(path: str, offset: int, count: int) -> bytes:
@@ -135,6 +164,7 @@ def open_file(path: str) -> BinaryIO:
 
 @contextmanager
 def positioned(path: str) -> Iterator[tuple[Callable[[int, int], bytes], int]]:
+    """For many small reads: a function of count and offset, as `os.pread`, and the file's size."""
     try:
         with open(path, "rb", buffering=0) as file:
             yield partial(os.pread, file.fileno()), os.fstat(file.fileno()).st_size
@@ -168,6 +198,7 @@ def publish(path: str, staging: str | None, durable: bool) -> Iterator[BinaryIO]
 
 
 def write_new(path: str, chunks: Iterable[bytes]) -> bool:
+    """Publish a file in a folder that is there, unless its name is taken. It waits for no disk."""
     staged = path[: path.rindex("/") + 1] + staged_name()
     try:
         descriptor = os.open(staged, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666)
@@ -210,6 +241,7 @@ def sync(file: BinaryIO) -> None:
 
 
 def sync_folder(folder: str) -> None:
+    """Make the names in a folder as durable as the files' contents."""
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         with suppress(OSError):  # Some network file systems cannot, and need not.
@@ -227,11 +259,13 @@ def make_folder(folder: str) -> None:
 
 
 def move(source: str, target: str) -> None:
+    """The target is whole at every moment. In a bucket, a killed move may leave both."""
     make_folder(os.path.dirname(target))
     os.replace(source, target)
 
 
 def remove(path: str) -> None:
+    """Remove a file, if it is there."""
     with suppress(FileNotFoundError):
         os.unlink(path)
 
@@ -242,6 +276,7 @@ def remove_if_empty(folder: str) -> None:
 
 
 def remove_tree(folder: str) -> None:
+    """Remove a folder of our own making, if it is there."""
     with suppress(FileNotFoundError):
         for entry in list(os.scandir(folder)):
             (remove_tree if entry.is_dir(follow_symlinks=False) else remove)(entry.path)
@@ -250,6 +285,7 @@ def remove_tree(folder: str) -> None:
 
 @contextmanager
 def locked(path: str, busy: ShardtoolError) -> Iterator[None]:
+    """Hold a lock that dies with its process, or raise `busy`."""
     with open(path, "ab") as file, ExitStack() as held:
         try:
             _flock(file, busy)

@@ -34,7 +34,7 @@ def _zip_errors(path: str) -> Iterator[None]:
 
 def _unzip(path: str, member: str, size: int) -> Iterator[bytes]:
     archive = open_zip(path)
-    info = archive.NameToInfo.get(member)
+    info = archive.NameToInfo.get(member)  # `getinfo`, but None for a missing member.
     if info is None or info.file_size != size:
         cause = f"{member} is not as its row says: the zip changed after these rows were made"
         raise DataError(cause, path=path, remedy="make them again")

@@ -12,14 +12,13 @@ from xxhash import xxh3_64_hexdigest
 
 from ..base.errors import UsageError
 from ..base.report import counted
-from ..core.meta import SPEAKER_KEYS
+from ..core.meta import SPEAKER_KEYS, as_text, speaker_in
 from ..core.rows import RowFile
 from ..core.sample import Sample, from_json, to_json
-from ..dataset import Dataset, Source, opened
+from ..dataset import Dataset, Sources, opened
 from ..engine.run import run
 from ..folding import fold
 from ..stages.apply import Apply
-from .columns import speaker_of
 
 KINDS = ("audio", "text", "speaker", "key")
 
@@ -27,8 +26,6 @@ _EXCERPT = 2048
 _EXCERPTED_FROM = 1 << 16
 """Samples. Longer clips are told apart by an excerpt, and decoded whole only if it is the same."""
 _HELD_OUT = ("test|eval", "dev|val(?!idated)")  # Common Voice's "validated" is the whole corpus.
-
-_AnySource = Source | Iterable[Source] | Dataset
 
 
 class Member(msgspec.Struct, omit_defaults=True, gc=False):
@@ -86,8 +83,8 @@ _decode_entry = msgspec.msgpack.Decoder(_Entry).decode
 
 
 def leaks(
-    a: _AnySource,
-    b: _AnySource | None = None,
+    a: Sources | Dataset,
+    b: Sources | Dataset | None = None,
     *,
     by: str | Iterable[str] = "audio",
     between_splits: bool = False,
@@ -213,27 +210,26 @@ class _Search:
                 first = entries[group[0]]
                 is_copies = first.stored and all(entries[n].stored == first.stored for n in group)
                 # Audio that came through a pipe is gone, and only its whole hash is left.
-                skips = excerpt and (
-                    _length(first) < _EXCERPTED_FROM or any(entries[n].sound for n in group)
-                )
+                is_short = (first.audio or (0,))[0] < _EXCERPTED_FROM
+                skips = excerpt and (is_short or any(entries[n].sound for n in group))
                 (settled if is_copies or skips else doubtful).append(group)
-            heard = self._listen(chain.from_iterable(doubtful), excerpt)
-            groups = settled + [part for g in doubtful for part in self._alike(g, heard.get)]
+            hashes = self._hash_sounds(chain.from_iterable(doubtful), excerpt)
+            groups = settled + [part for g in doubtful for part in self._alike(g, hashes.get)]
         return iter(groups)
 
-    def _listen(self, places: Iterable[int], excerpt: bool) -> dict[int, bytes]:
+    def _hash_sounds(self, places: Iterable[int], excerpt: bool) -> dict[int, bytes]:
         """A hash of each sound. Of equal bytes, one copy is decoded. Bad samples get none."""
-        entries, heard = self.entries, dict[int, bytes]()
+        entries, hashes = self.entries, dict[int, bytes]()
         firsts: dict[str | int, int] = {}
-        stand_ins = {n: firsts.setdefault(entries[n].stored or n, n) for n in sorted(places)}
-        unheard = [n for n in firsts.values() if entries[n].sound is None]
-        for side, some in groupby(unheard, self._side):
+        first_of = {n: firsts.setdefault(entries[n].stored or n, n) for n in sorted(places)}
+        unhashed = [n for n in firsts.values() if entries[n].sound is None]
+        for side, some in groupby(unhashed, self._side):
             samples = map(self._sample, some)
-            stages, workers = [Apply(partial(_hear, excerpt))], self._datasets[side].workers
+            stages, workers = [Apply(partial(_hash_sound, excerpt))], self._datasets[side].workers
             for place, sound, stored in run(samples, stages, workers, self._reports[side]):
-                heard[place] = sound
+                hashes[place] = sound
                 entries[place].stored = stored
-        sounds = ((n, entries[first].sound or heard.get(first)) for n, first in stand_ins.items())
+        sounds = ((n, entries[first].sound or hashes.get(first)) for n, first in first_of.items())
         return {place: sound for place, sound in sounds if sound is not None}
 
     def _sample(self, place: int) -> Sample:
@@ -251,10 +247,6 @@ class _Search:
         return set(group) - {kept}
 
 
-def _length(entry: _Entry) -> int:
-    return entry.audio[0] if entry.audio else 0
-
-
 def _rank(split: str | None) -> tuple[int, str]:
     name = (split or "").lower()
     ranks = (n for n, words in enumerate(_HELD_OUT) if re.search(f"(?<![a-z])({words})", name))
@@ -266,7 +258,7 @@ def _entry(kinds: list[str], sample: Sample) -> bytes:
     if "text" in kinds and sample.text:
         entry.text = fold(sample.text) or None
     if "speaker" in kinds:
-        entry.speaker = speaker_of(sample)
+        entry.speaker = as_text(speaker_in(sample.meta))
     if "audio" in kinds and (name := sample.audio_field):
         field = sample.fields[name]
         entry.audio = sample.num_samples or 0, sample.sample_rate or 0, sample.channels or 0
@@ -289,7 +281,7 @@ def _stored(sample: Sample, name: str) -> str | None:
     return f"{hashed} {field.span} {field.channel}" if hashed and field.is_cut else hashed
 
 
-def _hear(excerpt: bool, sample: Sample) -> tuple[int, bytes, str | None]:
+def _hash_sound(excerpt: bool, sample: Sample) -> tuple[int, bytes, str | None]:
     from ..core.waves import within
     from .sound import digest
 

@@ -26,6 +26,7 @@ MOST_SAMPLES = 32
 _COLUMNS = 800
 _BARS = 10
 _FULL = _BARS + 1
+_IMAGE: dict[str, Any] = {"aspect": "auto", "origin": "lower"}
 
 
 class _Chart(NamedTuple):
@@ -181,21 +182,11 @@ def _waveform(audio: Sketch, axes: "Axes") -> None:
 def _spectrogram(audio: Sketch, axes: "Axes") -> None:
     assert audio.decibels is not None
     extent = 0, audio.seconds, 0, audio.sample_rate / 2000
-    axes.imshow(
-        audio.decibels,
-        "magma",
-        aspect="auto",
-        origin="lower",
-        extent=extent,
-        vmin=-RANGE_DB,
-        vmax=0,
-    )
+    axes.imshow(audio.decibels, "magma", extent=extent, vmin=-RANGE_DB, vmax=0, **_IMAGE)
     axes.set_xlabel("spectrogram, seconds", color=FAINT, labelpad=1)
     axes.set_ylabel("kHz", color=FAINT)
 
 
 def _stored(name: str, frames: int, values: Floats, axes: "Axes") -> None:
-    axes.imshow(
-        values, "viridis", aspect="auto", origin="lower", extent=(0, frames, 0, len(values))
-    )
+    axes.imshow(values, "viridis", extent=(0, frames, 0, len(values)), **_IMAGE)
     axes.set_xlabel(f"{_label(name, 40, end=True)}, frames", color=FAINT, labelpad=1)

@@ -14,34 +14,23 @@ from importlib.resources import files
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from .. import storage
 from ..base.errors import UsageError
-from ..core.sample import from_json
-from ..dataset import Dataset, Source, opened
+from ..dataset import Dataset, Sources, opened
 from ..engine.workers import Workers
 from ..sources.detect import STDIN, is_pipe
 from ..verify.finding import WARNINGS_OF_A_KIND, Finding
 from ..verify.verification import Verification
-from .choice import choose, oddities
-from .exhibit import CLIP_SECONDS, Exhibit, bounded, exhibit
-from .stats import Statistics, stats
+from .previews import CLIP_SECONDS, Preview, bounded, choose, oddities, preview
+from .stats import TALLIES, Statistics, stats
 
 PAGE_BYTES = 19_500_000
 MOST_SAMPLES = 5000
 
 _FINDINGS = 100
 _TALLY_ROWS = 10
-_TALLIES = (
-    "splits",
-    "speakers",
-    "labels",
-    "sample_rates",
-    "channels",
-    "codecs",
-    "fields",
-    "metadata",
-)
 _SHARD_BARS = 400
 _SECONDS_TO_ENCODE = 0.02
 
@@ -56,7 +45,7 @@ class Page(msgspec.Struct):
 
 
 def report(
-    source: Source | Iterable[Source] | Dataset,
+    source: Sources | Dataset,
     *,
     samples: int = 100,
     quick: bool = False,
@@ -76,25 +65,25 @@ def report(
         unread = len(dataset.problems)
         checks = Verification(dataset, quick=quick, trust_pickles=trust_pickles)
         findings = _worth_showing(checks)
+        errors, warnings = checks.counts["error"], checks.counts["warning"]
         reasons = oddities(statistics, findings)
         chosen = choose(dataset, reasons, samples, statistics.samples)
         summary = {
             "title": title,
             "statistics": _abridged(statistics),
             "unread": unread,
-            "findings": list(map(_finding, findings)),
-            "errors": checks.counts["error"],
-            "warnings": checks.counts["warning"],
+            "findings": [replace(f, shard=f.shard and _short_name(f.shard)) for f in findings],
+            "errors": errors,
+            "warnings": warnings,
             "blind_spots": checks.blind_spots,
             "seed": dataset.seed,
             "chosen": len(chosen),
             "clip_seconds": CLIP_SECONDS,
         }
         summary = bounded(msgspec.to_builtins(summary))
-        show = partial(_exhibit, reasons)
-        exhibits = Workers(dataset.workers.jobs).map(show, chosen, lambda _: _SECONDS_TO_ENCODE)
-        rows = list(_fitting(exhibits, PAGE_BYTES - len(_page(summary, []))))
-    errors, warnings = checks.counts["error"], checks.counts["warning"]
+        show = partial(preview, reasons)
+        previews = Workers(dataset.workers.jobs).map(show, chosen, lambda _: _SECONDS_TO_ENCODE)
+        rows = list(_fitting(previews, PAGE_BYTES - len(_page(summary, []))))
     return Page(_page(summary, rows), statistics, len(rows), errors, warnings)
 
 
@@ -135,15 +124,11 @@ def _worth_showing(checks: Verification) -> list[Finding]:
     return errors + warnings
 
 
-def _finding(finding: Finding) -> Finding:
-    return msgspec.structs.replace(finding, shard=finding.shard and _short_name(finding.shard))
-
-
 def _abridged(statistics: Statistics) -> dict[str, Any]:
     """Of a size that does not grow with the corpus."""
     shards = statistics.shards
     abridged = msgspec.structs.asdict(statistics)
-    for name in _TALLIES:
+    for name in TALLIES:
         shares = abridged[name]
         named = [share for share in shares if share.value is not None]
         abridged[name] = {"count": len(named), "top": named[:_TALLY_ROWS] + shares[len(named) :]}
@@ -152,19 +137,15 @@ def _abridged(statistics: Statistics) -> dict[str, Any]:
         "count": len(shards),
         "least": min((shard.bytes for shard in shards), default=0),
         "most": max((shard.bytes for shard in shards), default=0),
-        "some": [msgspec.structs.replace(s, path=_short_name(s.path)) for s in shards[::step]],
+        "some": [replace(s, path=_short_name(s.path)) for s in shards[::step]],
     }
     if statistics.text:
-        abridged["text"] = msgspec.structs.replace(statistics.text, characters={})
+        abridged["text"] = replace(statistics.text, characters={})
     return abridged
 
 
-def _exhibit(reasons: dict[str, list[str]], row: bytes) -> Exhibit:
-    return exhibit(reasons, from_json(row))
-
-
-def _fitting(exhibits: Iterable[Exhibit], room: int) -> Iterator[bytes]:
-    for row in map(_embedded, exhibits):
+def _fitting(previews: Iterable[Preview], room: int) -> Iterator[bytes]:
+    for row in map(_embedded, previews):
         room -= len(row) + 1
         if room < 0:
             return

@@ -1,6 +1,8 @@
-"""A waveform, a spectrogram or stored features at the width of a picture."""
+"""A waveform, a spectrogram or stored features at the size of a picture, and as a small PNG."""
 
 import math
+import struct
+import zlib
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +21,7 @@ RANGE_DB = 80
 
 _WINDOW_SECONDS = 0.02
 _LOUDEST = 1e12  # Floats may hold anything, and powers must stay finite.
+_COLOURS = ((8, 8, 24), (60, 20, 110), (170, 45, 115), (245, 130, 70), (255, 250, 190))
 
 
 class Sketch(NamedTuple):
@@ -41,15 +44,14 @@ def sketch(name: str, field: Field, length: int, columns: int, *, spectrum: bool
         hop = min(max(length // columns, n_fft // 16), n_fft // 2)
         frames = -(-length // hop)
         power = np.zeros((min(columns, frames), n_fft // 2 + 1), np.float32)
-        for block in reader.blocks(
-            max(CACHED_FRAMES // reader.channels // hop, 1) * hop, field.span
-        ):
+        step = max(CACHED_FRAMES // reader.channels // hop, 1) * hop
+        for block in reader.blocks(step, field.span):
             waves = np.nan_to_num(block.reshape(len(block), -1).T).clip(-_LOUDEST, _LOUDEST)
-            pool(np.minimum, low, waves.min(axis=0), start, length)
-            pool(np.maximum, high, waves.max(axis=0), start, length)
+            _pool(np.minimum, low, waves.min(axis=0), start, length)
+            _pool(np.maximum, high, waves.max(axis=0), start, length)
             if spectrum:
                 spectra = stft(waves, n_fft=n_fft, hop=hop)[..., : -(-len(block) // hop)]
-                pool(np.maximum, power, (np.abs(spectra) ** 2).max(axis=0).T, start // hop, frames)
+                _pool(np.maximum, power, (np.abs(spectra) ** 2).max(axis=0).T, start // hop, frames)
             start += len(block)
     decibels = None
     if spectrum:
@@ -68,10 +70,37 @@ def thinned(name: str, field: Field, rows: int, columns: int) -> tuple[int, Floa
     return frames, values
 
 
-def pool(extreme: np.ufunc, columns: Floats, values: NDArray[Any], start: int, total: int) -> None:
+def _pool(extreme: np.ufunc, columns: Floats, values: NDArray[Any], start: int, total: int) -> None:
     """Fold values [start, start + len(values)) of `total` into the columns that they fall in."""
     edges = np.arange(len(columns)) * total // len(columns)
     first = np.searchsorted(edges, start, "right") - 1
     touched = slice(first, np.searchsorted(edges, start + len(values)))
     pooled = extreme.reduceat(values, np.maximum(edges[touched] - start, 0))
     extreme(columns[touched], pooled, out=columns[touched])
+
+
+def stretched(values: Floats) -> Floats:
+    """Values of any scale over the range of decibels that `png` shades, with NaN at the foot."""
+    finite = values[np.isfinite(values)]
+    low, high = (float(finite.min()), float(finite.max())) if finite.size else (0.0, 0.0)
+    shaded = np.interp(np.nan_to_num(values, nan=low), (low, high), (-RANGE_DB, 0))
+    return shaded.astype(np.float32)
+
+
+def png(decibels: Floats, height: int) -> bytes:
+    """A spectrogram in 16 colours, low frequencies at the bottom."""
+    rows = np.full((min(height, len(decibels)), decibels.shape[1]), -RANGE_DB, np.float32)
+    _pool(np.maximum, rows, decibels, 0, len(decibels))
+    shades = np.rint((rows[::-1] / RANGE_DB + 1) * 15).clip(0, 15).astype(np.uint8)
+    stops = np.linspace(0, 15, len(_COLOURS))
+    palette = np.stack([np.interp(range(16), stops, part) for part in np.transpose(_COLOURS)], 1)
+    chunks = {
+        b"IHDR": struct.pack(">IIBBBBB", shades.shape[1], len(shades), 8, 3, 0, 0, 0),
+        b"PLTE": palette.astype(np.uint8).tobytes(),
+        b"IDAT": zlib.compress(np.pad(shades, ((0, 0), (1, 0))).tobytes()),  # 0 is "no filter".
+        b"IEND": b"",
+    }
+    return b"\x89PNG\r\n\x1a\n" + b"".join(
+        struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
+        for kind, data in chunks.items()
+    )

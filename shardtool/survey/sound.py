@@ -4,7 +4,7 @@ import numpy as np
 from xxhash import xxh3_128
 
 from ..audio.decode import decode
-from ..audio.depth import depth_of
+from ..audio.info import depth_of
 from ..audio.reader import CACHED_FRAMES
 from ..core.field import Field
 from ..core.waves import listening

@@ -2,8 +2,9 @@
 
 import math
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import pairwise
+from typing import Any
 
 import msgspec
 
@@ -26,6 +27,16 @@ class Spread(msgspec.Struct):
     max: float
     percentiles: dict[str, float]
     histogram: Histogram
+
+
+def keep_extremes(
+    rows: list[Any], count: int, values: list[float], row_at: Callable[[int], Any]
+) -> None:
+    """Keep `rows` sorted, with `count` at either end. Each row begins with its value."""
+    low, high = (rows[count - 1][0], rows[count][0]) if len(rows) == 2 * count else (0.0, 0.0)
+    rows += [row_at(n) for n, value in enumerate(values) if not low < value < high]
+    rows.sort()
+    del rows[count : max(count, len(rows) - count)]
 
 
 def spread_of(values: Iterable[float], *, whole: bool = False) -> Spread | None:

@@ -1,6 +1,5 @@
 """Statistics of any source. They come from rows alone, so with an index no audio is read."""
 
-import heapq
 import math
 import os
 from array import array
@@ -15,17 +14,23 @@ from typing import Any
 import msgspec
 
 from ..base.errors import DataError, UsageError
-from ..core.meta import as_text
+from ..core.meta import as_text, speaker_in
 from ..core.sample import Sample
-from ..dataset import Dataset, Source, opened
+from ..dataset import Dataset, Sources, opened
 from ..sets import index
 from ..sets.index import Run
+from ..stages.select import COLUMNS, column
 from ..storage import size_of
-from .columns import NAMES, group_of, shard_of, speaker_of
-from .spread import Spread, spread_of
+from .spread import Spread, keep_extremes, spread_of
 from .transcripts import TextStatistics, Transcripts
 
-_BATCH = 2048
+TALLIES = (
+    *("splits", "speakers", "labels", "sample_rates"),
+    *("channels", "codecs", "fields", "metadata"),
+)
+"""The lists of shares in `Statistics`, in the order in which they are shown."""
+
+_ROWS_AT_ONCE = 2048
 _EXTREMES = 5
 
 _Value = str | int | None
@@ -33,6 +38,7 @@ _Kind = tuple[Any, ...]
 """What a sample is tallied by. Many share it, so it is taken apart once for them all."""
 _Row = tuple[str, float | None, str | None, int | None, int, _Kind]
 """The key, duration, text, frames, bytes and kind. Plain tuples cross between processes fastest."""
+_NAMES = (*COLUMNS, "speaker", "codec", "shard", "folder")
 
 
 class Share(msgspec.Struct, gc=False):
@@ -93,28 +99,17 @@ class Statistics(msgspec.Struct, kw_only=True):
 
     def tallies(self) -> dict[str, list[Share]]:
         """Those that there are, by title, but for what a column of `by` tells as well."""
-        tallies = {
-            "Splits": self.splits,
-            "Speakers": self.speakers,
-            "Labels": self.labels,
-            "Sample rates": self.sample_rates,
-            "Channels": self.channels,
-            "Codecs": self.codecs,
-            "Fields": self.fields,
-            "Metadata": self.metadata,
-        }
+        tallies = {name.replace("_", " ").capitalize(): getattr(self, name) for name in TALLIES}
         return {title: s for title, s in tallies.items() if s and s not in self.by.values()}
 
 
-def stats(
-    source: Source | Iterable[Source] | Dataset, *, by: str | Iterable[str] = (), **options: Any
-) -> Statistics:
+def stats(source: Sources | Dataset, *, by: str | Iterable[str] = (), **options: Any) -> Statistics:
     """`by` names further columns to tally, and `options` are those of `Dataset`."""
     columns = (by,) if isinstance(by, str) else tuple(dict.fromkeys(by))
     rows = opened(source, options).map(partial(_row, columns), content=False)
     totals = _Totals(columns)
-    while batch := list(islice(rows, _BATCH)):
-        totals.add(*zip(*batch, strict=True))
+    while some := list(islice(rows, _ROWS_AT_ONCE)):
+        totals.add(*zip(*some, strict=True))
     return totals.result()
 
 
@@ -122,20 +117,20 @@ def _row(columns: tuple[str, ...], sample: Sample) -> _Row:
     size, recording, codec = 0, None, None
     for field in sample.fields.values():
         if field.codec is not None:
-            codec = field.codec if codec is None else group_of(sample, "codec")
+            codec = field.codec if codec is None else _group_of(sample, "codec")
         if field.span is not None:
             recording = field.path, field.offset, field.size
         elif field.offset is not None:
             size += field.size or 0
         else:
             size += field.size or size_of(field.path)
-    names, shard = tuple(sample.fields), shard_of(sample)
+    names, shard = tuple(sample.fields), _shard_of(sample)
     kind: _Kind = names, shard, recording, sample.sample_rate, sample.channels, codec, sample.split
     if sample.meta or columns:
         meta = sample.meta or {}
         present = tuple(name for name, value in meta.items() if value not in (None, ""))
-        groups = [group_of(sample, name) for name in columns]
-        kind += present, speaker_of(sample), as_text(meta.get("label")), *groups
+        groups = [_group_of(sample, name) for name in columns]
+        kind += present, as_text(speaker_in(meta)), as_text(meta.get("label")), *groups
     return sample.key, sample.duration, sample.text, sample.num_frames, size, _shared(kind)
 
 
@@ -149,8 +144,8 @@ def _runs_of(shards: Iterable[str]) -> dict[str, list[Run]]:
     runs = {}
     for folder in dict.fromkeys(map(os.path.dirname, shards)):
         with suppress(DataError):  # Reading the shards has reported it.
-            if (listing := index.load(folder)) and listing.runs:
-                runs[folder] = listing.runs
+            if (found := index.load(folder)) and found.runs:
+                runs[folder] = found.runs
     return runs
 
 
@@ -178,8 +173,7 @@ class _Totals:
     def __init__(self, columns: tuple[str, ...]) -> None:
         self._samples = self._bytes = 0
         self._durations, self._frames = array("d"), array("q")
-        self._shortest: list[tuple[float, str]] = []
-        self._longest: list[tuple[float, str]] = []
+        self._extremes: list[tuple[float, str]] = []
         self._recordings: set[tuple[str | None, int | None, int | None]] = set()
         self._transcripts = Transcripts()
         self._fields, self._shards, self._metadata = _Tally(), _Tally(), _Tally()
@@ -199,7 +193,9 @@ class _Totals:
         self._samples += len(keys)
         self._bytes += sum(sizes)
         self._tally(kinds, durations)
-        self._add_durations(list(filter(None, durations)), list(compress(keys, durations)))
+        timed, names = list(filter(None, durations)), list(compress(keys, durations))
+        self._durations.extend(timed)
+        keep_extremes(self._extremes, _EXTREMES, timed, lambda n: (timed[n], names[n]))
         if not all(durations):
             pairs = zip(frames, durations, strict=True)
             self._frames.extend(n for n, duration in pairs if n is not None and not duration)
@@ -207,14 +203,6 @@ class _Totals:
             has_text = [text is not None for text in texts]
             keys, texts, durations = (list(compress(c, has_text)) for c in (keys, texts, durations))
         self._transcripts.add(keys, texts, durations)
-
-    def _add_durations(self, durations: list[float], keys: list[str]) -> None:
-        self._durations.extend(durations)
-        is_full = len(self._shortest) == _EXTREMES
-        low, high = (self._shortest[-1][0], self._longest[-1][0]) if is_full else (0.0, 0.0)
-        new = [(d, keys[n]) for n, d in enumerate(durations) if not low < d < high]
-        self._shortest = heapq.nsmallest(_EXTREMES, self._shortest + new)
-        self._longest = heapq.nlargest(_EXTREMES, self._longest + new)
 
     def _tally(self, kinds: Sequence[_Kind], durations: Sequence[float | None]) -> None:
         alike = defaultdict[_Kind, list[float | None]](list)
@@ -238,9 +226,9 @@ class _Totals:
         whole = Share(None, self._samples, math.fsum(self._durations) / 3600)
         by = {name: tally.shares(whole) for name, tally in self._by.items()}
         for name, shares in by.items():
-            if self._samples and not shares and name not in NAMES:
+            if self._samples and not shares and name not in _NAMES:
                 known = [str(share.value) for share in self._metadata.shares()[:20]]
-                remedy = f"use one of {', '.join(dict.fromkeys([*known, *NAMES]))}"
+                remedy = f"use one of {', '.join(dict.fromkeys([*known, *_NAMES]))}"
                 cause = f"unknown column {name!r}: no sample has a value in it"
                 raise UsageError(cause, remedy=remedy)
         shards = sorted((str(s.value), s.samples, s.hours) for s in self._shards.shares())
@@ -249,8 +237,8 @@ class _Totals:
             hours=whole.hours,
             bytes=self._bytes + sum(size or size_of(path) for path, _, size in self._recordings),
             duration=spread_of(self._durations),
-            shortest=[Clip(key, duration) for duration, key in self._shortest],
-            longest=[Clip(key, duration) for duration, key in self._longest],
+            shortest=[Clip(key, duration) for duration, key in self._extremes[:_EXTREMES]],
+            longest=[Clip(key, duration) for duration, key in self._extremes[::-1][:_EXTREMES]],
             frames=spread_of(self._frames, whole=True),
             fields=self._fields.shares(),
             metadata=self._metadata.shares(),
@@ -260,3 +248,25 @@ class _Totals:
             runs=_runs_of(shard[0] for shard in shards),
             **{name: t.shares(whole) for name, t in (self._basics | self._from_meta).items()},
         )
+
+
+def _group_of(sample: Sample, name: str) -> str | None:
+    """A column or metadata key as text; failing that, its codec, shard or folder."""
+    if (value := as_text(column(sample, name))) is not None:
+        return value
+    match name:
+        case "codec" if audio := sample.audio_field:
+            return sample.fields[audio].codec
+        case "shard":
+            return _shard_of(sample)
+        case "folder":
+            return os.path.dirname(sample.key) or None
+    return None
+
+
+def _shard_of(sample: Sample) -> str | None:
+    """The tar that holds the sample. A zip is only a folder in one file."""
+    for field in sample.fields.values():
+        if field.offset is not None and field.compression != "zip":
+            return field.path
+    return None

@@ -11,7 +11,7 @@ from operator import truediv
 
 import msgspec
 
-from .spread import Spread, percentile, spread_of
+from .spread import Spread, keep_extremes, percentile, spread_of
 
 EXAMPLES = 20
 """Of each kind of oddity; the counts cover all."""
@@ -60,7 +60,7 @@ class TextStatistics(msgspec.Struct, kw_only=True):
 
 
 class Transcripts:
-    """Takes samples a batch at a time, and keeps 16 bytes of each."""
+    """Takes samples many at a time, and keeps 16 bytes of each."""
 
     def __init__(self) -> None:
         self._lengths = array("q")
@@ -149,16 +149,11 @@ class _Paces:
     def add(self, keys: Sequence[str], texts: Sequence[str], durations: Sequence[float]) -> None:
         paces = list(map(truediv, map(len, texts), durations))
         self.all.extend(paces)
-        rows = self._extremes
-        is_full = len(rows) == 2 * EXAMPLES
-        low, high = (rows[EXAMPLES - 1][0], rows[EXAMPLES][0]) if is_full else (0.0, 0.0)
-        rows += [
-            (pace, keys[n], durations[n], texts[n][:_QUOTED_CHARACTERS])
-            for n, pace in enumerate(paces)
-            if not low < pace < high
-        ]
-        rows.sort()
-        del rows[EXAMPLES : max(EXAMPLES, len(rows) - EXAMPLES)]
+
+        def row_at(n: int) -> tuple[float, str, float, str]:
+            return paces[n], keys[n], durations[n], texts[n][:_QUOTED_CHARACTERS]
+
+        keep_extremes(self._extremes, EXAMPLES, paces, row_at)
 
     def outliers(self) -> tuple[int, list[Outlier]]:
         """Those past Tukey's fences on a log scale, and off the median by over a factor of two."""

@@ -1,7 +1,7 @@
 """A sample on its way through the steps: outlined when planning, and read when its turn comes."""
 
 from collections.abc import Callable, Iterable
-from typing import Literal, cast
+from typing import Any, Literal, cast
 
 import msgspec
 import numpy as np
@@ -88,33 +88,29 @@ class Pipeline:
         self._steps = list(steps)
         for step in self._steps:
             if isinstance(step, type) or not callable(step):
-                raise UsageError(
-                    f"{step!r} is no step", remedy="give a function, or an instance as in Fbank()"
-                )
-        self._outlines: list[Callable[[Outline], Outline | None]] = [
-            step.outline for step in self._steps if hasattr(step, "outline")
-        ]
+                remedy = "give a function, or an instance as in Fbank()"
+                raise UsageError(f"{step!r} is no step", remedy=remedy)
+        self._outlining: list[Any] = [step for step in self._steps if hasattr(step, "outline")]
 
     @property
     def goes_by_length(self) -> bool:
         """Whether the length and rate of a sample's audio are all that its outline depends on."""
-        steps = (step for step in self._steps if hasattr(step, "outline"))
-        return self._inputs != "features" and all(getattr(s, "by_length", False) for s in steps)
+        by_length = all(getattr(step, "by_length", False) for step in self._outlining)
+        return by_length and self._inputs != "features"
 
     def outline(self, sample: Sample) -> Outline | None:
         """None for a sample that a step drops."""
         if self._reads_audio(sample):
-            outline = Outline(
-                sample, sample.num_samples or 0, None, sample.sample_rate, sample.text
-            )
+            length = sample.num_samples or 0
+            outline = Outline(sample, length, None, sample.sample_rate, sample.text)
         else:
             field = sample.fields[_features_field(sample)]
             shape, axis = field.shape or (0, 0), field.time_axis or 0
             outline = Outline(sample, shape[axis], shape[1 - axis], None, sample.text)
             if not outline.width:
                 raise DataError(f"the features are empty: their shape is {shape}")
-        for step in self._outlines:
-            if (stepped := step(outline)) is None:
+        for step in self._outlining:
+            if (stepped := step.outline(outline)) is None:
                 return None
             outline = stepped
         if not outline.length:
@@ -154,33 +150,6 @@ class Pipeline:
         if self._inputs == "audio" and not has_audio:
             raise DataError("the sample has no audio", remedy="ask for inputs='features'")
         return has_audio and self._inputs != "features"
-
-
-Kind = tuple[int | None, int | None]
-"""The rate and width of inputs."""
-
-
-class OneKind:
-    """Refuses inputs that a model would take for the same thing, though they are not."""
-
-    def __init__(self) -> None:
-        self._first: tuple[str, Kind] | None = None
-
-    def check(self, key: str, kind: Kind) -> None:
-        self._first = first_key, first = self._first or (key, kind)
-        if kind != first:
-            rates_differ = kind[0] and first[0] and kind[0] != first[0]
-            raise DataError(
-                f"its inputs are {_described(*kind)}, those of {first_key} {_described(*first)}",
-                key=key,
-                remedy="begin the steps with Resample" if rates_differ else "select one kind",
-            )
-
-
-def _described(rate: int | None, width: int | None) -> str:
-    if rate is None:
-        return f"stored features of width {width}"
-    return f"features of width {width} from {rate} Hz" if width else f"audio at {rate} Hz"
 
 
 def _waveform(sample: Sample) -> Floats:

@@ -13,15 +13,14 @@ from xxhash import xxh3_64
 
 from .. import storage
 from ..base.errors import DataError, ShardtoolError, UsageError, whole_number
-from ..base.report import Note, Report
+from ..base.report import Note
 from ..core.rows import RowFile
 from ..core.sample import Sample, from_json, to_json
-from ..dataset import Dataset, Source, opened
-from .batch import Batch, State, collate
+from ..dataset import Dataset, Sources, opened
+from .batch import Batch, Padding, State, collate, pad, pad_to_send
 from .batching import MOST, Budget, Order, Schedule
-from .checks import MAX_DROPPED, Dropped, Missing, Unknown, refuse_framing
-from .example import Example, Inputs, Kind, OneKind, Pipeline, Step
-from .padding import Padding, pad, pad_to_send
+from .checks import MAX_DROPPED, Checks, Kind, Missing, refuse_framing
+from .example import Example, Inputs, Pipeline, Step
 from .plan import Plan, Planner
 from .sizes import IndexedSamples, Size, Sizes, from_catalog, gather, size
 from .vocab import Vocabulary
@@ -41,7 +40,7 @@ class Loader:
 
     def __init__(
         self,
-        source: Source | Iterable[Source] | Dataset,
+        source: Sources | Dataset,
         steps: Iterable[Step] = (),
         *,
         inputs: Inputs | None = None,
@@ -76,21 +75,18 @@ class Loader:
             options.setdefault("jobs", 1)  # Every rank plans, and a script may not be fit to spawn.
         dataset = opened(source, options)
         report = dataset.new_report()
-        dropped = Dropped(report, max_dropped)
+        checks = Checks(steps, report, max_dropped)
         try:
             sizes, self._samples = self._from_catalog(dataset)
         except ShardtoolError:  # The rows can tell more, and say what is wrong with any sample.
             rows = RowFile()
-            sizes, places = gather(
-                self._from_rows(dataset, budget, Unknown(steps), dropped, report, rows)
-            )
+            sizes, places = gather(self._from_rows(dataset, budget, checks, rows))
             self._samples = _Copies(rows, places)
         self._frames, self._seconds = sizes.frames, sizes.seconds
         self._planner = Planner(sizes.frames, sizes.seconds, budget, schedule)
         for place in self._planner.oversized.tolist():
-            report.notes.add(
-                Note("sample(s) over the budget, each alone", self._samples.sample(place).key)
-            )
+            key = self._samples.sample(place).key
+            report.notes.add(Note("sample(s) over the budget, each alone", key))
         self.num_samples = len(sizes.frames)
         """In an epoch, on all ranks together."""
         self.notes = list(report.notes)
@@ -145,42 +141,34 @@ class Loader:
     def _from_catalog(self, dataset: Dataset) -> tuple[Sizes, "IndexedSamples | _Copies"]:
         if not self._pipeline.goes_by_length:
             raise DataError("the steps need more than lengths")
-        kinds, sample = OneKind(), Sample(key="", fields={})
+        kinds, sample = set[Kind](), Sample(key="", fields={})
 
         def outline_of(length: int, rate: int) -> tuple[int, float]:
             sample.num_samples, sample.sample_rate, sample.duration = length, rate, length / rate
             if (outline := self._pipeline.outline(sample)) is None:
                 raise DataError("a step drops samples, which are to be named")
-            kinds.check("", (outline.rate, outline.width))
+            kinds.add((outline.rate, outline.width))
+            if len(kinds) > 1:
+                raise DataError("the inputs differ in kind, so two samples are to be named")
             return outline.frames, outline.seconds or 0
 
         return from_catalog(dataset, outline_of)
 
     def _from_rows(
-        self,
-        dataset: Dataset,
-        budget: Budget,
-        unknown: Unknown,
-        dropped: Dropped,
-        report: Report,
-        rows: RowFile,
+        self, dataset: Dataset, budget: Budget, checks: Checks, rows: RowFile
     ) -> Iterator[Size]:
-        kinds, kept = OneKind(), 0
-        entry_of = partial(_entry, self._pipeline, budget, unknown.vocabulary)
-        for entry in dataset.map_as_one(entry_of, content=False, report=report):
+        entry_of = partial(_entry, self._pipeline, budget, checks.vocabulary)
+        for entry in dataset.map_unmixed(entry_of, content=False, report=checks.report):
             if isinstance(entry, str):
-                dropped.add(entry)
+                checks.drop(entry)
                 continue
             found, kind, missing, row = entry
-            kinds.check(found[0], kind)
-            if missing is not None:
-                unknown.add(missing)
+            checks.keep(found[0], kind, missing)
             rows.append(row)
-            kept += 1
             yield found
-        unknown.check()
-        if kept:  # An empty plan has a message of its own.
-            dropped.check(kept)
+        checks.check_unknown()
+        if checks.kept:  # An empty plan has a message of its own.
+            checks.check_dropped()
         rows.spill()  # A fork then has no objects to copy.
 
     def _place_of(self, given: Mapping[str, int]) -> tuple[int, int]:
@@ -245,13 +233,9 @@ class _Copies(NamedTuple):
 
 def _sole_rank() -> int:
     """The default number of ranks. In a distributed run, all would train on the same batches."""
-    distributed = sys.modules.get("torch.distributed")
-    if (
-        distributed
-        and distributed.is_available()
-        and distributed.is_initialized()
-        and (count := distributed.get_world_size()) > 1
-    ):
+    distributed: Any = sys.modules.get("torch.distributed")
+    is_running = distributed and distributed.is_available() and distributed.is_initialized()
+    if is_running and (count := distributed.get_world_size()) > 1:
         raise UsageError(
             f"this is one of {count} distributed processes",
             remedy="give rank and ranks, or ranks=1 for this process to load everything",

@@ -103,6 +103,8 @@ def from_catalog(
     if len(folders) != 1 or len(by_path) < len(shards) or is_url(folder := folders.pop()):
         raise DataError("the source is not one indexed set")
     table = Catalog(folder, index.load(folder) or index.SetIndex.of([]))
+    for entry in [s.entry for s in shards if s.entry and dataset.skip_bad]:
+        index.load_rows(folder, entry)  # Only the other route can pass over damaged ones.
     splits = {s.path: (s.entry and s.entry.split) or s.split for s in shards}
     if dataset.selection.unknown_split(set(splits.values())):
         raise DataError("the split is unknown")

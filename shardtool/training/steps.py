@@ -19,8 +19,8 @@ from ..core.sample import Sample
 from ..decode import Decoder
 from ..dsp.cmvn import Cmvn
 from ..dsp.fbank import MAX_BINS, fbank
-from . import features
-from .batching import MOST, check_share
+from ..dsp.framing import Floats
+from .batching import MOST, Integers, check_share
 from .example import Example, Outline
 from .vocab import Vocabulary
 
@@ -228,12 +228,12 @@ class SpecAugment(_ByLength):
         if not len(example.inputs):  # A step before has cropped it to less than a frame.
             return example
         random = example.random
-        example.inputs = inputs = features.warp(example.inputs, self.warp, random)
+        example.inputs = inputs = _warp(example.inputs, self.warp, random)
         mean = float(inputs.mean())
         for _ in range(self.frequency_masks):
-            features.mask(inputs.T, self.frequency_limit, mean, random)
+            _mask(inputs.T, self.frequency_limit, mean, random)
         for _ in range(self.time_masks):
-            features.mask(inputs, self.time_limit, mean, random)
+            _mask(inputs, self.time_limit, mean, random)
         return example
 
     def outline(self, outline: Outline) -> Outline:
@@ -249,7 +249,8 @@ class Stack(_ByLength):
         self._skip = whole_number("the skip", size if skip is None else skip, 1, MAX_CONTEXT)
 
     def __call__(self, example: Example) -> Example:
-        example.inputs = features.stack(example.inputs, self._size, self._skip)
+        padded = np.pad(example.inputs, ((0, self._size - 1), (0, 0)))  # Zeros past the end.
+        example.inputs = _windows(padded, np.arange(0, len(example.inputs), self._skip), self._size)
         return example
 
     def outline(self, outline: Outline) -> Outline:
@@ -260,7 +261,7 @@ class Stack(_ByLength):
 
 @dataclass(frozen=True)
 class Splice(_ByLength):
-    """Each frame in the centre of `size` frames side by side."""
+    """Each frame in the centre of `size` frames side by side. Those at the ends are repeated."""
 
     size: int
 
@@ -269,7 +270,8 @@ class Splice(_ByLength):
             raise UsageError(f"{self.size} frames have no centre", remedy="splice an odd number")
 
     def __call__(self, example: Example) -> Example:
-        example.inputs = features.splice(example.inputs, self.size)
+        starts = np.arange(len(example.inputs)) - self.size // 2
+        example.inputs = _windows(example.inputs, starts, self.size)
         return example
 
     def outline(self, outline: Outline) -> Outline:
@@ -290,3 +292,39 @@ def _width_for(step: object, outline: Outline) -> int:
             remedy="put Fbank or a step that outlines a width before it, or use inputs='features'",
         )
     return outline.width
+
+
+def _windows(features: Floats, starts: Integers, size: int) -> Floats:
+    taken = features.take(starts[:, None] + np.arange(size), axis=0, mode="clip")
+    return taken.reshape(len(starts), size * features.shape[1])
+
+
+def _warp(features: Floats, limit: int, random: "np.random.Generator") -> Floats:
+    """Move one moment by up to `limit` frames, stretching one side and squeezing the other."""
+    length = len(features)
+    if not limit or length <= 2 * limit:
+        return features.copy()
+    centre = int(random.integers(limit, length - limit))
+    target = centre + int(random.integers(1 - limit, limit + 1))
+    parts = _resize(features[:centre], target), _resize(features[centre:], length - target)
+    return np.concatenate(parts)
+
+
+def _resize(features: Floats, length: int) -> Floats:
+    """To `length` frames, by cubic (Catmull-Rom) interpolation along time."""
+    places = (np.arange(length) + 0.5) * (len(features) / length) - 0.5
+    nearest = np.floor(places).astype(np.int64)[:, None] + np.arange(-1, 3)
+    far = np.abs(nearest - places[:, None]).astype(np.float32)
+    weights = np.where(
+        far <= 1, (1.5 * far - 2.5) * far**2 + 1, ((2.5 - 0.5 * far) * far - 4) * far + 2
+    )
+    resized: Floats = weights[:, None] @ features.take(nearest, axis=0, mode="clip")
+    return resized[:, 0]
+
+
+def _mask(features: Floats, limit: int, fill: float, random: "np.random.Generator") -> None:
+    """Fill fewer than `limit` consecutive rows, and never all of them, in place."""
+    if limit:
+        width = int(random.integers(min(limit, len(features))))
+        start = int(random.integers(len(features) - width + 1))
+        features[start : start + width] = fill

@@ -9,18 +9,18 @@ from random import Random
 from typing import Any, TypeVar
 
 from ..base.errors import DataError, whole_number
-from ..dataset import Dataset, Source, opened
+from ..dataset import Dataset, Sources, opened
 from .batch import Batch, collate
 from .batching import MOST, MOST_SEED, Budget, fill
-from .checks import MAX_DROPPED, Dropped, Unknown, refuse_framing
-from .example import Example, Inputs, OneKind, Pipeline, Step
+from .checks import MAX_DROPPED, Checks, refuse_framing
+from .example import Example, Inputs, Pipeline, Step
 from .sizes import size
 
 T = TypeVar("T")
 
 
 def examples(
-    source: Source | Iterable[Source] | Dataset,
+    source: Sources | Dataset,
     steps: Iterable[Step] = (),
     *,
     inputs: Inputs | None = None,
@@ -36,26 +36,25 @@ def examples(
     if options.get("shuffle"):
         options["seed"] = seed
     steps = list(steps)
-    dataset, pipeline, kinds = opened(source, options), Pipeline(steps, inputs), OneKind()
+    dataset, pipeline = opened(source, options), Pipeline(steps, inputs)
     report = dataset.new_report()
-    unknown, dropped, kept = Unknown(steps), Dropped(report, max_dropped), 0
+    checks = Checks(steps, report, max_dropped)
     for sample in dataset.unmixed((each.split, each) for each in dataset.run([], report)):
         try:
             if (outline := pipeline.outline(sample)) is None:
-                dropped.add(sample.key)
+                checks.drop(sample.key)
                 continue
             example = pipeline.run(sample, seed, epoch)
         except DataError as error:
             report.reject(sample.locate(error))
         else:
-            kinds.check(sample.key, (outline.rate, outline.width))
-            if unknown.vocabulary is not None:
-                unknown.add(unknown.vocabulary.missing(outline.text or ""))
-                unknown.check(is_complete=False)
-            kept += 1
+            table = checks.vocabulary
+            missing = None if table is None else table.missing(outline.text or "")
+            checks.keep(sample.key, (outline.rate, outline.width), missing)
+            checks.check_unknown(is_complete=False)
             yield example
-    unknown.check()
-    dropped.check(kept)
+    checks.check_unknown()
+    checks.check_dropped()
 
 
 def shuffled(items: Iterable[T], buffer: int = 10_000, *, seed: int = 0) -> Iterator[T]:

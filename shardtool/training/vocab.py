@@ -6,14 +6,14 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
-from typing import NamedTuple, Self
+from operator import attrgetter
+from typing import Self
 
 from .. import storage
 from ..base import limits
 from ..base.errors import DataError, UsageError
 from ..base.report import Note
 from ..base.text import read_lines
-from ..core.sample import Sample
 from ..dataset import Dataset
 from ..folding import fold
 
@@ -28,21 +28,12 @@ _LARGEST_ID = 2**31 - 1
 _PADDLE_END = "<eos>"
 _MARKS = (BLANK, ENDS, _PADDLE_END)
 """What a model uses to mark gaps and ends. No text may stand for them."""
-
-
-class _Convention(NamedTuple):
-    """How a toolkit's table spells a space, and its special symbols before and after the rest."""
-
-    space: str
-    first: tuple[str, ...]
-    last: tuple[str, ...]
-
-
-_CONVENTIONS = {
-    None: _Convention(SPACE, (BLANK, UNKNOWN), (ENDS,)),
-    "wenet": _Convention(_WORD_START, (BLANK, UNKNOWN, ENDS), ()),
-    "paddle": _Convention(SPACE, (BLANK, UNKNOWN), (_PADDLE_END,)),
+_CONVENTIONS: dict[str | None, tuple[str, list[str], list[str]]] = {
+    None: (SPACE, [BLANK, UNKNOWN], [ENDS]),
+    "wenet": (_WORD_START, [BLANK, UNKNOWN, ENDS], []),
+    "paddle": (SPACE, [BLANK, UNKNOWN], [_PADDLE_END]),
 }
+"""How a toolkit's table spells a space, and its special symbols before and after the rest."""
 
 
 class Vocabulary:
@@ -126,7 +117,7 @@ class Vocabulary:
         space, first, last = _CONVENTIONS[toolkit]
         counts = Counter[str]()
         report, texts = dataset.new_report(), dataset.replace(needs_time_axis=False)
-        for key, text in texts.map_as_one(_transcript, content=False, report=report):
+        for key, text in texts.map_unmixed(attrgetter("key", "text"), content=False, report=report):
             if text is None:
                 report.notes.add(Note("sample(s) without a transcript", key))
             elif toolkit is None:
@@ -223,7 +214,3 @@ def _holds_words(ids: Mapping[str, int]) -> bool:
             remedy="give Tokenize that model's function from text to ids",
         )
     return bool(long) and _id_of(ids, SPACE, " ") is None
-
-
-def _transcript(sample: Sample) -> tuple[str, str | None]:
-    return sample.key, sample.text

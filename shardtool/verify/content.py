@@ -35,7 +35,10 @@ class Examined(msgspec.Struct, gc=False):
     sound: tuple[int, int] | None = None
     """The sample rate and number of channels."""
     meta: Any = None
-    findings: list[Finding] | None = None
+    findings: tuple[Finding, ...] = ()
+
+    def add(self, problem: ShardtoolError, severity: Severity) -> None:
+        self.findings += (Finding.of(problem, severity),)
 
 
 class Examiner(msgspec.Struct, frozen=True, kw_only=True):
@@ -56,7 +59,7 @@ class Examiner(msgspec.Struct, frozen=True, kw_only=True):
         audio, text, meta, _ = roles_of(names)
         for name, field in sample.fields.items():
             try:
-                if name in audio and name in audible(audio, sample.fields):
+                if name in audio and (name == "wav" or name in audible(audio, sample.fields)):
                     doubt = _check_audio(sample, name, field, examined, name == audio[0])
                 elif name == text:
                     doubt = self._check_transcript(name, field, sample.text)
@@ -64,22 +67,21 @@ class Examiner(msgspec.Struct, frozen=True, kw_only=True):
                     self._check_other(name, field, examined, name == meta)
                     continue
                 if doubt is not None:
-                    _add(examined, sample.locate(doubt, name), "warning")
+                    examined.add(sample.locate(doubt, name), "warning")
             except (DataError, MissingExtraError) as error:
                 is_unchecked = isinstance(error, MissingExtraError | UntrustedError)
                 if is_unchecked:
                     error.cause, error.code = f"not checked: {error.cause}", "not-checked"
-                _add(examined, sample.locate(error, name), "warning" if is_unchecked else "error")
+                examined.add(sample.locate(error, name), "warning" if is_unchecked else "error")
         return examined
 
     def _check_transcript(self, name: str, field: Field, text: str | None) -> DataError | None:
         data = text_bytes(name, field)
         self._refuse_utf16(field, data)
         # Text that a row gave, or that packing stored, is UTF-8 whatever the source's encoding.
-        text = decode_text(data, self.encoding if text is None else None)
-        return (
-            None if text.strip() else DataError("the transcript is empty", code="empty-transcript")
-        )
+        if decode_text(data, self.encoding if text is None else None).strip():
+            return None
+        return DataError("the transcript is empty", code="empty-transcript")
 
     def _refuse_utf16(self, field: Field, data: bytes) -> None:
         """A loose file may be saved so; in a shard, other readers would fail on it."""
@@ -117,19 +119,19 @@ def _check_audio(
     sample: Sample, name: str, field: Field, examined: Examined, is_main: bool
 ) -> DataError | None:
     """`is_main` marks the sample's own audio, which is what its lengths are about."""
-    content = plain(name, field)
-    source = content.source()
+    source = (field if name == "wav" else plain(name, field)).source()
     levels = _measure()(source, field.span, field.channel)
     info = levels.info
     if is_main:
         examined.sound = info.sample_rate, info.channels
         if sample.num_samples not in (None, info.num_samples):
-            cause = (
-                f"it decodes to {info.num_samples} samples, not the index's {sample.num_samples}"
-            )
-            raise DataError(cause)
-    if not field.is_cut and _is_member(field) and (doubt := _check_for_others(name, source, info)):
-        _add(examined, sample.locate(doubt, name), "warning")
+            lengths = f"{info.num_samples} samples, not the index's {sample.num_samples}"
+            raise DataError(f"it decodes to {lengths}")
+    is_usual = type(source) is bytes and mend.is_usual(
+        name, source, len(source), field.read_at, info.codec, info.num_samples
+    )
+    if not is_usual and _is_member(field) and (doubt := _check_for_others(name, source, info)):
+        examined.add(sample.locate(doubt, name), "warning")
     if field.declared and (claim := false_claim(field, info.num_samples / info.sample_rate)):
         return DataError(f"the table's duration is wrong: {claim}", code="wrong-duration")
     if levels.peak < SILENT_PEAK:
@@ -141,10 +143,9 @@ def _check_audio(
 
 
 def _is_member(field: Field) -> bool:
-    """Whether it is in a tar, where other readers get it as it is and not as `pack` stores it."""
-    return field.compression != "zip" and (
-        field.offset is not None or not (field.path or field.command)
-    )
+    """Whether it is a whole member of a tar, which other readers get as it is."""
+    is_in_tar = field.offset is not None or not (field.path or field.command)
+    return is_in_tar and field.compression != "zip" and not field.is_cut
 
 
 def _check_for_others(name: str, source: Source, info: AudioInfo) -> DataError | None:
@@ -159,25 +160,16 @@ def _check_for_others(name: str, source: Source, info: AudioInfo) -> DataError |
         if (length := announced_length(view)) < info.num_samples:
             cause = f"soundfile does not read it whole: {length:,} of {info.num_samples:,} samples"
             raise DataError(f"{cause}, as it is {flaw.what}", remedy=remedy)
-        return DataError(
-            f"other readers may get it wrong: it is {flaw.what}",
-            remedy=remedy,
-            code="unusual-audio",
-        )
-    suitable = mend.true_extensions(view, info.codec)
-    if suitable and named not in suitable:
-        return DataError(
-            f"the audio is misnamed: it is {suitable[0]}", remedy=remedy, code="misnamed"
-        )
+        cause = f"other readers may get it wrong: it is {flaw.what}"
+        return DataError(cause, remedy=remedy, code="unusual-audio")
+    if (suitable := mend.true_extensions(view, info.codec)) and named not in suitable:
+        cause = f"the audio is misnamed: it is {suitable[0]}"
+        return DataError(cause, remedy=remedy, code="misnamed")
     return None
 
 
 @cache
 def _measure() -> Any:
-    from ..audio.levels import measure  # Brings numpy, which --quick does without.
+    from ..audio.decode import measure  # Brings numpy, which --quick does without.
 
     return measure
-
-
-def _add(examined: Examined, problem: ShardtoolError, severity: Severity) -> None:
-    examined.findings = [*(examined.findings or ()), Finding.of(problem, severity)]

@@ -1,6 +1,6 @@
 """One thing that is wrong."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 
@@ -24,6 +24,14 @@ class Finding(msgspec.Struct, omit_defaults=True, kw_only=True):
     remedy: str | None = None
     code: str | None = None
     """What like findings share."""
+
+    @classmethod
+    def error(cls, cause: str, **rest: Any) -> "Finding":
+        return cls(severity="error", cause=cause, **rest)
+
+    @classmethod
+    def warning(cls, code: str, cause: str, **rest: Any) -> "Finding":
+        return cls(severity="warning", cause=cause, code=code, **rest)
 
     @classmethod
     def of(cls, problem: ShardtoolError, severity: Severity = "error") -> "Finding":

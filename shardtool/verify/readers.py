@@ -4,6 +4,7 @@ import io
 import os
 import re
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 from .. import storage
@@ -16,7 +17,7 @@ from ..sets.scan import file_members, split_name
 from ..sinks.tars.layouts import says_skip
 from ..storage.tar import header
 from ..storage.tar.reader import FILE, HARD_LINK, OTHER
-from .census import Census
+from .comparison import Comparison
 from .content import Examined
 from .finding import Finding, Severity
 
@@ -27,7 +28,7 @@ _NEMO_AUDIO = (
     *("paf", "pvf", "rf64", "sds", "svx", "voc", "w64", "wavex", "wve", "xi"),
 )
 """Opus, and the names that soundfile has for its formats."""
-_Verdict = tuple[Severity, str] | None
+_Read = Callable[[], bytes | None]
 
 _HF_SCHEMA_SAMPLES = 5
 _HF_UNDECODED = ("m4a", "wma", "sph")
@@ -43,15 +44,16 @@ class Reader:
     needs_meta = False
     needs_names = False
     """Whether `of_folder` is given the names of each shard's members."""
-    without_soundfile: _Verdict = None
+    without_soundfile = ""
     """What becomes of audio that soundfile cannot open, whatever its name says."""
-    with_channels: str | None = None
+    without_soundfile_is: Severity = "error"
+    with_channels = ""
     """What it does by default with several channels, unless that is harmless."""
 
     def of_shard(self, path: str, compression: str | None) -> str | None:
         return None
 
-    def of_member(self, kind: str, name: str, name_field: Callable[[], bytes | None]) -> str | None:
+    def of_member(self, kind: str, name: str, name_field: _Read) -> str | None:
         """`name_field` reads what the header itself calls the member, if that can be had."""
         return f"{self.title} drops hard links" if kind is HARD_LINK else None
 
@@ -71,20 +73,18 @@ class Reader:
 
     def check_audio(self, sample: Sample) -> Finding | None:
         """For a sample that we can decode. This runs on every core."""
-        if self.without_soundfile is None or (name := sample.audio_field) is None:
+        name = sample.audio_field
+        if not (self.without_soundfile and name) or _soundfile_opens(sample.read(name)):
             return None
-        if _soundfile_opens(sample.read(name)):
-            return None
-        severity, cause = self.without_soundfile
-        error = DataError(cause, remedy="`pack --audio flac` converts it")
-        return Finding.of(sample.locate(error, name), severity)
+        error = DataError(self.without_soundfile, remedy="`pack --audio flac` converts it")
+        return Finding.of(sample.locate(error, name), self.without_soundfile_is)
 
     def check_shard(self, path: str) -> tuple[list[Finding], list[str]]:
         """What is wrong with a tar and its members, and the names of those."""
-        findings, names = [], []
+        findings, names, error = [], [], partial(Finding.error, shard=path)
         members, compression = file_members(path)
         if cause := self.of_shard(path, compression):
-            findings.append(Finding(severity="error", cause=cause, shard=path))
+            findings.append(error(cause))
         for member in members:
             if not isinstance(member, tuple):
                 continue  # Damage is reported for every reader.
@@ -97,38 +97,24 @@ class Reader:
 
             if cause := self.of_member(kind, name, name_field):
                 key, field = split_name(name)
-                place: dict[str, Any] = {"offset": offset, "key": key, "field": field or None}
-                findings.append(Finding(severity="error", cause=cause, shard=path, **place))
+                findings.append(error(cause, offset=offset, key=key, field=field or None))
             if kind is FILE and self.needs_names:
                 names.append(name)
         return findings, names
 
-    def check_fields(self, census: Census) -> Iterator[Finding]:
-        first = next(iter(census.by_fields), ())
-        causes = {
-            fields: filter(None, [self.of_fields(fields, first)]) for fields in census.by_fields
-        }
-        yield from census.about(
-            {
-                fields: [Finding(severity="error", cause=c) for c in some]
-                for fields, some in causes.items()
-            }
-        )
-        if self.with_channels and (key := census.with_channels()):
+    def check_fields(self, comparison: Comparison) -> Iterator[Finding]:
+        first = next(iter(comparison.by_fields), ())
+        causes = {fields: self.of_fields(fields, first) for fields in comparison.by_fields}
+        yield from comparison.about({f: [Finding.error(c)] if c else [] for f, c in causes.items()})
+        if self.with_channels and (key := comparison.with_channels()):
             remedy = "pack with --mono or --channel N"
-            yield Finding(
-                severity="warning",
-                cause=self.with_channels,
-                key=key,
-                remedy=remedy,
-                code="channels",
-            )
+            yield Finding.warning("channels", self.with_channels, key=key, remedy=remedy)
 
 
 def _soundfile_opens(data: bytes) -> bool:
     import soundfile
 
-    from ..audio.quiet import quiet_for
+    from ..audio.sndfile import quiet_for
 
     try:
         with quiet_for(data[:4]):
@@ -141,7 +127,7 @@ def _soundfile_opens(data: bytes) -> bool:
 class Webdataset(Reader):
     title = "webdataset"
 
-    def of_member(self, kind: str, name: str, name_field: Callable[[], bytes | None]) -> str | None:
+    def of_member(self, kind: str, name: str, name_field: _Read) -> str | None:
         if kind is FILE and "/." in name[name.rfind("/") :] and not name.startswith("__"):
             return f"{self.title} makes a sample of this hidden file"
         return super().of_member(kind, name, name_field)
@@ -153,7 +139,7 @@ class Wids(Webdataset):
     def of_shard(self, path: str, compression: str | None) -> str | None:
         return compression and f"wids cannot read a shard compressed with {compression}"
 
-    def of_member(self, kind: str, name: str, name_field: Callable[[], bytes | None]) -> str | None:
+    def of_member(self, kind: str, name: str, name_field: _Read) -> str | None:
         if kind is FILE and len(name.encode()) > header.NAME_BYTES:
             return "wids misreads names over 100 bytes"
         if kind is FILE and not name.isascii() and name_field() not in (None, name.encode()):
@@ -164,22 +150,15 @@ class Wids(Webdataset):
 class Wenet(Reader):
     title = "WeNet"
     reads_concatenated_gzip = True
-    without_soundfile: _Verdict = (
-        "warning",
-        "WeNet decodes this audio only where torchaudio finds FFmpeg",
-    )
-    with_channels: str | None = (
-        "WeNet trains on the first channel alone, and some audio has several"
-    )
+    without_soundfile = "WeNet decodes this audio only where torchaudio finds FFmpeg"
+    without_soundfile_is: Severity = "warning"
+    with_channels = "WeNet trains on the first channel alone, and some audio has several"
 
-    def of_member(self, kind: str, name: str, name_field: Callable[[], bytes | None]) -> str | None:
+    def of_member(self, kind: str, name: str, name_field: _Read) -> str | None:
         _, dot, extension = name.rpartition("/")[2].partition(".")
         if kind is OTHER or not dot:
-            what = (
-                "an entry that is no file, such as a directory"
-                if kind is OTHER
-                else "a dotless name"
-            )
+            no_file = "an entry that is no file, such as a directory"
+            what = no_file if kind is OTHER else "a dotless name"
             return f"{self.title} loses the rest of the shard at {what}"
         if "." in extension:
             return f"{self.title} splits at the last dot, so a two-part extension starts a sample"
@@ -198,8 +177,9 @@ class Wenet(Reader):
 
 class Paddle(Wenet):
     title = "PaddleSpeech"
-    without_soundfile = "error", "PaddleSpeech decodes with soundfile, which cannot read this audio"
-    with_channels = None
+    without_soundfile = "PaddleSpeech decodes with soundfile, which cannot read this audio"
+    without_soundfile_is = "error"
+    with_channels = ""
 
     def of_fields(self, fields: tuple[str, ...], first: tuple[str, ...]) -> str | None:
         if "m4a" in fields or "wma" in fields:
@@ -215,7 +195,7 @@ class HuggingFace(Reader):
         self._types: dict[str, str] = {}
         self._seen = 0
 
-    def of_member(self, kind: str, name: str, name_field: Callable[[], bytes | None]) -> str | None:
+    def of_member(self, kind: str, name: str, name_field: _Read) -> str | None:
         base = name.rpartition("/")[2]
         if kind is FILE and base.startswith("__"):
             return f"{self.title} skips names that begin with two underscores"
@@ -265,7 +245,7 @@ def _types(value: Any, place: str) -> Iterator[tuple[str, str]]:
 class Nemo(Reader):
     title = "NeMo"
     needs_names = True
-    without_soundfile = "error", "NeMo's Lhotse loader skips audio that soundfile cannot read"
+    without_soundfile = "NeMo's Lhotse loader skips audio that soundfile cannot read"
     with_channels = (
         "NeMo needs a channel_selector in its configuration, as some audio has several channels"
     )
@@ -274,7 +254,7 @@ class Nemo(Reader):
         is_named = re.fullmatch(r"audio.*_\d+.*\.tar", os.path.basename(path))
         return None if is_named else "NeMo's Lhotse loader needs shards named like audio_0.tar"
 
-    def of_member(self, kind: str, name: str, name_field: Callable[[], bytes | None]) -> str | None:
+    def of_member(self, kind: str, name: str, name_field: _Read) -> str | None:
         extension = split_name(name)[1]
         if not roles_of((extension,)).audio:
             return "NeMo's Lhotse loader fails on any member that is not listed audio"

@@ -1,8 +1,8 @@
 """Every check, over any source."""
 
 import os
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections import Counter, deque
+from collections.abc import Iterator
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -10,10 +10,10 @@ from .. import storage
 from ..base.errors import DataError, UsageError
 from ..base.report import Report
 from ..core.sample import Sample
-from ..dataset import Dataset, Source, opened
-from .census import Census
+from ..dataset import Dataset, Sources, opened
+from .comparison import Comparison
 from .content import Examined, Examiner
-from .finding import Finding
+from .finding import Finding, Severity
 
 if TYPE_CHECKING:
     from .readers import Reader
@@ -33,7 +33,7 @@ class Verification:
 
     def __init__(
         self,
-        source: Source | Iterable[Source] | Dataset,
+        source: Sources | Dataset,
         *,
         quick: bool = False,
         strict: bool = False,
@@ -64,8 +64,7 @@ class Verification:
     def ok(self) -> bool:
         """No errors, and under `strict` no warnings. Runs the checks if they have not run."""
         if not self._is_done:
-            for _ in self:
-                pass
+            deque(self, 0)
         return not (self.counts["error"] or (self._strict and self.counts["warning"]))
 
     def __iter__(self) -> Iterator[Finding]:
@@ -77,52 +76,46 @@ class Verification:
         self._is_done = True
 
     def _findings(self, report: Report) -> Iterator[Finding]:
-        census, dataset, reader = Census(), self.dataset, self._reader
+        comparison, dataset, reader = Comparison(), self.dataset, self._reader
         content, is_unhashed = not self._examiner.quick, False
         examine = partial(_examine, self._examiner, reader if content else None)
         try:
-            for sample in dataset.map(
-                examine, content=content, probed=False, rescan=True, report=report
-            ):
+            found = dataset.map(examine, content=content, probed=False, rescan=True, report=report)
+            for sample in found:
                 if report.problems:
                     yield from self._problems(report)
                 if sample.findings:
                     yield from sample.findings
-                if twice := census.add(sample):
+                if twice := comparison.add(sample):
                     yield twice
                 if reader is not None and (cause := reader.of_sample(sample)):
-                    yield Finding(severity="error", cause=cause, shard=sample.path, key=sample.key)
+                    yield Finding.error(cause, shard=sample.path, key=sample.key)
                 is_unhashed = is_unhashed or sample.is_unhashed
         except DataError as error:  # There is no sample at all.
             if not report.problems:
                 yield Finding.of(error)
-        else:
-            if not (census.count or report.problems):
-                yield Finding(severity="error", cause="no sample is selected, so none is verified")
-        self.samples = census.count
+        comparison.tally()
+        if not (comparison.count or report.problems or self.counts):
+            yield Finding.error("no sample is selected, so none is verified")
+        self.samples = comparison.count
         if content and is_unhashed:
             self.blind_spots = [_NO_HASHES]
         yield from self._problems(report)
-        yield from census.findings()
-        yield from self._notes(report)
+        yield from comparison.findings()
+        # Other commands merely remark on these two.
+        if line := report.notes.take("unlisted-tar"):
+            yield Finding.error(f"extra shards: {line}")
+        if line := report.notes.take("concatenated-gzip"):
+            fails = reader is not None and not reader.reads_concatenated_gzip
+            severity: Severity = "error" if fails else "warning"
+            yield Finding(severity=severity, cause=line, code="concatenated-gzip")
         if reader is not None:
-            yield from reader.check_fields(census)
-            yield from self._shard_rules(reader, list(filter(None, census.paths)))
+            yield from reader.check_fields(comparison)
+            yield from self._shard_rules(reader, list(filter(None, comparison.paths)))
 
     def _problems(self, report: Report) -> Iterator[Finding]:
         problems, report.problems = report.problems, []
         return map(Finding.of, problems)
-
-    def _notes(self, report: Report) -> Iterator[Finding]:
-        """What other commands merely remark on."""
-        notes = report.notes
-        if line := notes.take("unlisted-tar"):
-            yield Finding(severity="error", cause=f"extra shards: {line}")
-        if line := notes.take("concatenated-gzip"):
-            fails = self._reader is not None and not self._reader.reads_concatenated_gzip
-            yield Finding(
-                severity="error" if fails else "warning", cause=line, code="concatenated-gzip"
-            )
 
     def _shard_rules(self, reader: "Reader", paths: list[str]) -> Iterator[Finding]:
         if not paths:
@@ -135,14 +128,14 @@ class Verification:
             folders.setdefault(folder, {})[name] = names
         for folder, shards in folders.items():
             for cause in reader.of_folder(folder, shards):
-                yield Finding(severity="error", cause=cause, shard=folder)
+                yield Finding.error(cause, shard=folder)
             self.remarks += reader.remarks(folder)
 
 
 def _examine(examiner: Examiner, reader: "Reader | None", sample: Sample) -> Examined:
     examined = examiner(sample)
     if reader is not None and examined.sound and (finding := reader.check_audio(sample)):
-        examined.findings = [*(examined.findings or ()), finding]
+        examined.findings += (finding,)
     return examined
 
 

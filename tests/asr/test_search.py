@@ -5,8 +5,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from shardtool.asr.acoustic import recognise
-from shardtool.asr.search import beam_search, best_sentences
+from shardtool.asr.acoustic import beam_search, best_sentences, recognise
 from tests.asr.standin import RATE, Levels, speak
 
 

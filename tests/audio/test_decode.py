@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 
 from shardtool.audio import mp3
 from shardtool.audio.decode import decode, open_audio
-from shardtool.audio.quiet import quiet_for
+from shardtool.audio.sndfile import quiet_for
 from shardtool.base.errors import DataError
 from tests.audio.clips import Counting, by_ffmpeg, encoded, patched, reference, signal, without_xing
 

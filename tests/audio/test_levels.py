@@ -3,7 +3,7 @@ import io
 import numpy as np
 import pytest
 
-from shardtool.audio.levels import measure
+from shardtool.audio.decode import measure
 from shardtool.base.errors import DataError
 from tests.audio.clips import encoded, patched, reference, signal
 

@@ -11,9 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from shardtool.audio import flac, wav
-from shardtool.audio.decode import decode
+from shardtool.audio.decode import decode, measure
 from shardtool.audio.info import AudioInfo
-from shardtool.audio.levels import measure
 from shardtool.audio.probe import probe
 from shardtool.audio.view import View, ViewFile
 from shardtool.base.errors import DataError, MissingExtraError

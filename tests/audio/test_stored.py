@@ -241,7 +241,7 @@ def test_a_long_recording_is_not_held_in_memory(tmp_path, monkeypatch, options):
         shrink(f"{module}.LARGE_BYTES", 1 << 16)
     for name in (
         "audio.reader.BLOCK_VALUES",
-        "core.locators._CHUNK_BYTES",
+        "core.field._PIECE_BYTES",
         "stages.convert._COPY_BYTES",
     ):
         shrink(name, 1 << 15)

@@ -203,5 +203,5 @@ def test_real_shards_decode_as_in_webdataset(public, shard):
 
 @pytest.mark.parametrize("extensions", registry.BUILT_IN)
 def test_every_built_in_decoder_loads_and_takes_its_options(extensions):
-    function = registry.Registry(None, False).find(extensions.split()[0])
+    function = registry.find(extensions.split()[0], None, False)
     assert inspect.signature(function).bind(b"").args == (b"",)

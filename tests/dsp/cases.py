@@ -5,8 +5,8 @@ from dataclasses import asdict
 import numpy as np
 import pytest
 
-from shardtool.dsp.bases import bases
 from shardtool.dsp.settings import WINDOWS, StftSettings
+from shardtool.dsp.transform import bases
 
 SPEECH = "corpora/mfa-sidecar/61-70968-0000.flac"
 

@@ -8,8 +8,7 @@ import soundfile
 
 from shardtool.base.errors import DataError, UsageError
 from shardtool.dsp import roundtrip
-from shardtool.dsp.profile import POINTS
-from shardtool.dsp.roundtrip import round_trip
+from shardtool.dsp.roundtrip import POINTS, round_trip
 from shardtool.dsp.settings import StftSettings
 from shardtool.dsp.signals import noise, signal
 from shardtool.dsp.stft import istft, stft

@@ -255,7 +255,7 @@ def test_keys_select_the_same_samples_again(packed):
 
 def test_tables_hold_what_the_rows_do(packed, monkeypatch):
     parquet = pytest.importorskip("pyarrow.parquet")
-    monkeypatch.setattr("shardtool.sinks.manifests.columns._GROUP_ROWS", 5)
+    monkeypatch.setattr("shardtool.sinks.manifests.tables._GROUP_ROWS", 5)
     for name in ("m.PARQUET", "m.csv.gz"):
         run("manifest", packed, "--descending", "-o", name)
     with gzip.open("m.csv.gz", "rt", newline="") as file:

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import shardtool
-from shardtool.sinks.tars.balance import deal
+from shardtool.sinks.tars.balance import distribute
 from tests.helpers import clips, rows, run, write_files
 
 
@@ -21,10 +21,10 @@ def splits_of(folder):
 @given(st.integers(2, 40), st.integers(0, 39), st.integers(0, 99), st.sampled_from([0.1, 0.6, 1.0]))
 def test_hands_are_even_in_count_and_duration_but_not_sorted(count, extra, seed, spread):
     lengths = np.random.default_rng(seed).lognormal(1.5, spread, 100 * count + extra).tolist()
-    hands = deal(list(range(len(lengths))), lengths, count)
-    assert sorted(place for hand in hands for place in hand) == list(range(len(lengths)))
-    assert max(map(len, hands)) - min(map(len, hands)) <= 1
-    totals = [sum(lengths[place] for place in hand) for hand in hands]
+    groups = distribute(list(range(len(lengths))), lengths, count)
+    assert sorted(place for group in groups for place in group) == list(range(len(lengths)))
+    assert max(map(len, groups)) - min(map(len, groups)) <= 1
+    totals = [sum(lengths[place] for place in group) for group in groups]
     assert max(totals) <= 1.01 * min(totals)
 
 

@@ -1,3 +1,6 @@
+import copy
+import os
+import pickle
 import random
 import shutil
 from pathlib import Path
@@ -109,3 +112,27 @@ def test_a_running_loader_is_not_misled_by_an_append(varied):
     before = [batch.keys for batch in loader]
     shardtool.pack([{"key": "a", "wav": audio()}], "set", append=True)
     assert [batch.keys for batch in loader] == before
+
+
+def test_a_loader_can_be_copied(varied):
+    loader = shardtool.Loader(varied, batch_size=8, epochs=1, all_splits=True)
+    for other in (pickle.loads(pickle.dumps(loader)), copy.deepcopy(loader)):
+        assert [batch.keys for batch in other] == [batch.keys for batch in loader]
+
+
+def test_a_loader_passes_over_damaged_rows_on_request(made):
+    shutil.copytree(made, "set")
+    rows = Path("set/.shardtool/shard-000003.tar.jsonl")
+    times = rows.stat()
+    rows.write_bytes(rows.read_bytes().replace(b'"num_samples":50', b'"num_samples":51'))
+    os.utime(rows, ns=(times.st_atime_ns, times.st_mtime_ns))
+    with pytest.raises(shardtool.DataError, match="--rebuild"):
+        list(shardtool.Loader("set", batch_size=100, epochs=1))
+    batches = shardtool.Loader("set", batch_size=100, epochs=1, skip_bad=True)
+    assert sum(len(batch.keys) for batch in batches) == 800
+
+
+def test_a_look_up_tells_of_a_missing_shard(made):
+    shutil.copytree(made, "set")
+    Path("set/shard-000000.tar").unlink()
+    assert "is missing" in run("cat", "set", 'b/é"7', status=1).stderr

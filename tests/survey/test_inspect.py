@@ -11,7 +11,7 @@ import soundfile
 from click.shell_completion import ShellComplete
 from rich.cells import cell_len
 
-from shardtool.survey import describe
+from shardtool.survey import inspection
 from shardtool_cli.main import shardtool as shardtool_command
 from tests.helpers import audio, json_lines, npy, run, spawn, tar, unread, write_files
 
@@ -40,7 +40,7 @@ def test_each_field_is_summarised(packed, pairs):
 
 def test_long_audio_gets_the_same_summary(packed, monkeypatch):
     expected = inspected(packed)
-    monkeypatch.setattr(describe, "LARGE_BYTES", 10)
+    monkeypatch.setattr(inspection, "LARGE_BYTES", 10)
     assert inspected(packed) == expected
 
 

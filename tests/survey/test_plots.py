@@ -8,8 +8,7 @@ import soundfile
 
 from shardtool.core.field import Field
 from shardtool.survey import plots
-from shardtool.survey.sketch import sketch
-from shardtool.survey.thumbnail import png
+from shardtool.survey.sketch import png, sketch
 from tests.helpers import audio, clips, npy, run, tar, write_files
 
 

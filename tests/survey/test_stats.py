@@ -58,7 +58,7 @@ def varied():
 
 @pytest.mark.parametrize("form", ["loose", "indexed", "piped", "on cores"])
 def test_statistics_equal_numpy(varied, form, monkeypatch):
-    monkeypatch.setattr(module, "_BATCH", 16)
+    monkeypatch.setattr(module, "_ROWS_AT_ONCE", 16)
     if form == "on cores":
         monkeypatch.setattr(shardtool.engine.workers, "POOL_SECONDS", 0)
     if form == "piped":
@@ -135,7 +135,7 @@ def test_it_starts_without_heavy_imports(packed):
 
 
 def test_outliers_are_judged_within_their_script(monkeypatch):
-    monkeypatch.setattr(module, "_BATCH", 50)
+    monkeypatch.setattr(module, "_ROWS_AT_ONCE", 50)
     texts = {f"en{n}": "a" * (12 + n % 5) for n in range(200)}
     texts |= {f"zh{n}": "好" * (3 + n % 2) for n in range(12)}
     texts |= {"en-long": "a" * 90, "en-short": "aa", "zh-long": "好" * 14, "empty": ""}
@@ -152,7 +152,7 @@ def test_outliers_are_counted_beyond_the_examples():
 
 
 def test_rare_characters_name_a_sample(monkeypatch):
-    monkeypatch.setattr(module, "_BATCH", 4)
+    monkeypatch.setattr(module, "_ROWS_AT_ONCE", 4)
     texts = {f"u{n:02d}": "the usual" for n in range(20)}
     texts |= {"u09": "the usual #", "u13": "the usu\ufffd\ufffd", "u17": "thé usual z"}
     rare = stats(write_files("in", spoken(texts))).text.rare_characters

@@ -9,7 +9,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from shardtool import Cmvn, DataError, Loader, Sample, UsageError
-from shardtool.training import features
 from shardtool.training.example import Example
 from shardtool.training.steps import (
     Fbank,
@@ -21,6 +20,7 @@ from shardtool.training.steps import (
     Stack,
     StoredLabels,
     Tokenize,
+    _resize,
 )
 from tests.helpers import audio, clips, npy, write_files
 
@@ -90,7 +90,7 @@ def test_normalizing_leaves_the_padding_zero(pairs):
 def test_stretching_is_pillows_bicubic_away_from_the_ends():
     image = pytest.importorskip("PIL.Image")
     theirs = image.fromarray(noise(40, 6)).resize((6, 45), image.Resampling.BICUBIC)
-    assert np.allclose(features.resize(noise(40, 6), 45)[2:-2], np.array(theirs)[2:-2], atol=1e-5)
+    assert np.allclose(_resize(noise(40, 6), 45)[2:-2], np.array(theirs)[2:-2], atol=1e-5)
 
 
 def test_warping_moves_time_by_at_most_its_limit():

@@ -11,35 +11,31 @@ from typing import Any
 import msgspec
 
 from ...base.errors import DataError, ShardtoolError
-from ...base.report import Note, Notes
+from ...base.report import Note
 from ...core.rows import RowFile
 from ...core.sample import Sample
 from ...sources.loader_names import SPLIT_WORD, file_stem, meta_column, split_folder
 from ...sources.splits import split_of
-from ..manifests import columns
-from ..manifests.columns import MetaColumns, Types
+from ..manifests.tables import MetaColumns, Types, require_parquet, write_rows
 from .files import Output, field_file
-from .held import Held
+from .unpack import Spooled
 
 _DATE = re.compile(r"\d{4}-\d\d-\d\d([ T][\d:.+Z-]+)?")
-
-
 _ROWS_AT_ONCE = 1024
 _MERGED = "splits that the loader merges, so that only the column `split` tells them apart"
 
 
-def write(samples: Held, output: Output, notes: Notes) -> int:
+def write(samples: Spooled, output: Output) -> int:
     splits = {split_folder(sample.split) for sample in samples}
     if merged := _merged(splits):
-        notes.add(Note(f"{_MERGED}: {', '.join(merged)}", matters=True))
+        samples.report.notes.add(Note(f"{_MERGED}: {', '.join(merged)}", matters=True))
     table = _Table(has_splits=bool(merged))
     for sample in samples:
         table.add(sample)
-    for note in table.meta.notes():
-        notes.add(note)
+    samples.report.notes.add(*table.meta.notes())
     needs_types = any(map(table.is_ambiguous, samples))
     if needs_types:
-        columns.require_parquet()
+        require_parquet()
     rows: defaultdict[str, RowFile] = defaultdict(RowFile)
     for split, row in samples.map(partial(_write_sample, output, table)):
         rows[split].append(row)
@@ -54,7 +50,7 @@ def write(samples: Held, output: Output, notes: Notes) -> int:
 
 def _parquet(types: Types, rows: RowFile) -> bytes:
     file = io.BytesIO()
-    columns.write_parquet(file, types, (list(msgspec.json.decode(row).values()) for row in rows))
+    write_rows(file, types, (list(msgspec.json.decode(row).values()) for row in rows))
     return file.getvalue()
 
 
@@ -122,11 +118,8 @@ def _merged(splits: set[str]) -> list[str]:
 
 
 def _write_sample(output: Output, table: _Table, sample: Sample) -> tuple[str, bytes]:
-    split, stem, roles = (
-        split_folder(sample.split),
-        file_stem(sample.key, sample.split),
-        sample.roles,
-    )
+    split, stem = split_folder(sample.split), file_stem(sample.key, sample.split)
+    roles = sample.roles
     audio = field_file(sample, roles.audio[0], expand=True)
     tabled = (roles.audio[0], roles.text, None if sample.meta is None else roles.meta)
     others = (field_file(sample, name) for name in sample.fields if name not in tabled)

@@ -11,12 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...base.errors import DataError, ShardtoolError
-from ...base.report import Note, Notes
+from ...base.report import Note
 from ...core.features import Features, Kind, mixed_kinds
 from ...core.sample import Sample
 from ..frames import pickled
 from .files import File, Output, field_file
-from .held import Held
+from .unpack import Spooled
 
 CHARACTER = "character"
 LABEL_TYPES = ("phone39", "phone48", "phone61", CHARACTER, "character_capital_divide")
@@ -28,9 +28,14 @@ _UNLABELLED = "sample(s) without a transcript, so without labels"
 check = _FEATURES.kind
 
 
-def write(samples: Held, output: Output, notes: Notes) -> int:
-    _check_splits({sample.split for sample in samples})
-    alphabet = _survey(samples, notes)
+def write(samples: Spooled, output: Output) -> int:
+    splits = {sample.split for sample in samples}
+    if None in splits and len(splits) > 1:
+        raise ShardtoolError(
+            "only some samples have a split, and the others would go to train",
+            remedy="leave them out with --where, or give them a `split` in a manifest",
+        )
+    alphabet = _alphabet(samples)
     frames: defaultdict[str, dict[str, int]] = defaultdict(dict)
     for split, name, count in samples.map(partial(_write_sample, output, alphabet)):
         frames[split][name] = count
@@ -44,15 +49,7 @@ def write(samples: Held, output: Output, notes: Notes) -> int:
     return sum(map(len, frames.values()))
 
 
-def _check_splits(splits: set[str | None]) -> None:
-    if None in splits and len(splits) > 1:
-        raise ShardtoolError(
-            "only some samples have a split, and the others would go to train",
-            remedy="leave them out with --where, or give them a `split` in a manifest",
-        )
-
-
-def _survey(samples: Held, notes: Notes) -> dict[str, int]:
+def _alphabet(samples: Spooled) -> dict[str, int]:
     """Refuse what would not make one set, and number the characters of the transcripts."""
     letters: set[str] = set()
     keys: dict[tuple[str, str], str] = {}
@@ -73,7 +70,7 @@ def _survey(samples: Held, notes: Notes) -> dict[str, int]:
         has_own_labels |= CHARACTER in labels
         needs_labels |= CHARACTER not in labels and sample.text is not None
         if sample.text is None and not labels:
-            notes.add(Note(_UNLABELLED, sample.key, matters=True))
+            samples.report.notes.add(Note(_UNLABELLED, sample.key, matters=True))
     if has_own_labels and needs_labels:
         cause = "only some samples store character labels, and their alphabet is unknown"
         raise DataError(cause, remedy="unpack the two kinds apart")

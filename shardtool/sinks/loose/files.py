@@ -1,7 +1,8 @@
-"""Writing below a folder, never outside it and never over a file."""
+"""Writing below a folder: never outside it or over a file, and marked until it is finished."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 from ... import storage
 from ...audio.convert import Conversion, convert
@@ -10,6 +11,7 @@ from ...base.tasks import defer_signals
 from ...core.probe import plain
 from ...core.roles import extension
 from ...core.sample import Sample
+from ...sources.walk import RUNS
 
 File = tuple[str, Iterable[bytes]]
 """A name and its content."""
@@ -97,3 +99,40 @@ def _holds(path: str, chunks: Iterable[bytes]) -> bool:
         return False
     with storage.open_file(path) as file:
         return all(file.read(len(chunk)) == chunk for chunk in chunks) and not file.read(1)
+
+
+@contextmanager
+def writing(folder: str, run: str) -> Iterator[Output]:
+    """`run` stands for what is written, and how. Only the same run can finish what it began."""
+    runs, is_new = f"{folder}/{RUNS}", not storage.exists(folder)
+    busy = ShardtoolError("the same unpacking is running already", path=folder)
+    storage.make_folder(runs)
+    try:
+        with storage.locked(f"{runs}/{run}.lock", busy):
+            if resumes := has_begun(folder, run):
+                _remove_staged(folder)
+            yield Output(folder, f"{runs}/{run}", resumes)
+            storage.remove(f"{runs}/{run}")
+    finally:
+        storage.remove_if_empty(runs)
+        if is_new:
+            storage.remove_if_empty(folder)
+
+
+def has_begun(folder: str, run: str) -> bool:
+    return storage.exists(f"{folder}/{RUNS}/{run}")
+
+
+def is_unused(folder: str) -> bool:
+    """Whether no run has written there, though one may have been killed while it started."""
+    if not storage.is_folder(folder):
+        return not storage.exists(folder)
+    return set(storage.names(folder)) <= {f"{RUNS}/"}
+
+
+def _remove_staged(folder: str) -> None:
+    """The files that a killed run was in the middle of. An object store shows none."""
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            if name[0] == "." and storage.is_staged(name):
+                storage.remove(f"{parent}/{name}")

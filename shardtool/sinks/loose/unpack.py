@@ -1,8 +1,8 @@
-"""The way in, and the plain layout."""
+"""The way in, the plain layout, and the samples as the other layouts are given them."""
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from importlib import import_module
 from typing import Any
@@ -13,16 +13,16 @@ from xxhash import xxh3_64, xxh3_64_hexdigest
 from ... import storage
 from ...base.errors import UsageError
 from ...base.report import Note
-from ...base.tasks import advance, thread_map
-from ...core.sample import Sample
-from ...dataset import Dataset, Source, opened
+from ...base.tasks import R, advance, telling, thread_map
+from ...core.rows import RowFile
+from ...core.sample import Sample, from_json, to_json
+from ...dataset import Dataset, Source, Sources, opened
 from ...engine.chunk import Chunk, Place, Stage, flattened
+from ...engine.run import run
 from ...sources.splits import as_split, split_of
-from ...sources.unfinished import RUNS
+from ...sources.walk import RUNS
 from ...stages.apply import Apply
-from .files import Output, field_file
-from .held import Held
-from .run import has_begun, is_unused, writing
+from .files import Output, field_file, has_begun, is_unused, writing
 
 LAYOUTS = ("plain", "audiofolder", "ctc")
 
@@ -33,13 +33,23 @@ _SPLITS_LOST = (
 )
 
 
-def unpack(
-    source: Source | Iterable[Source] | Dataset,
-    out: Source,
-    *,
-    layout: str = "plain",
-    **options: Any,
-) -> int:
+class Spooled:
+    """For layouts that must know every sample first. `check` raises for one that is unfit."""
+
+    def __init__(self, dataset: Dataset, check: Callable[[Sample], object]) -> None:
+        self._workers, self._rows, self.report = dataset.workers, RowFile(), dataset.new_report()
+        with telling(None):  # Progress counts what is written.
+            for row in dataset.map(partial(_checked, check), content=False, report=self.report):
+                self._rows.append(row)
+
+    def __iter__(self) -> Iterator[Sample]:
+        return map(from_json, self._rows)
+
+    def map(self, function: Callable[[Sample], R]) -> Iterator[R]:
+        return self.report.unless_all_bad(run(self, [Apply(function)], self._workers, self.report))
+
+
+def unpack(source: Sources | Dataset, out: Source, *, layout: str = "plain", **options: Any) -> int:
     """Write the samples below `out`, and return their number.
 
     The plain layout has each field as `KEY.FIELD`; "audiofolder" is Hugging Face's, and "ctc" the
@@ -57,17 +67,17 @@ def unpack(
     if not (is_unused(folder) or storage.is_folder(f"{folder}/{RUNS}")):
         raise UsageError(cause, path=os.fspath(out), remedy="choose another")
     module = import_module(f".{layout}", __package__)
-    samples = Held(dataset, module.check)
-    run = f"{layout}-{_digest_of_keys(samples)}"
-    if not (is_unused(folder) or has_begun(folder, run)):
+    samples = Spooled(dataset, module.check)
+    name = f"{layout}-{_digest_of_keys(samples)}"
+    if not (is_unused(folder) or has_begun(folder, name)):
         cause += ", and this one holds an unfinished run with other samples or another layout"
         raise UsageError(cause, path=os.fspath(out), remedy="empty it, or choose another")
-    with writing(folder, run) as output:
-        count: int = module.write(samples, output, samples.report.notes)
+    with writing(folder, name) as output:
+        count: int = module.write(samples, output)
     return count
 
 
-def _digest_of_keys(samples: Held) -> str:
+def _digest_of_keys(samples: Spooled) -> str:
     digest = xxh3_64()
     for sample in samples:
         digest.update(msgspec.json.encode([sample.key, sample.split, list(sample.fields)]))
@@ -96,9 +106,8 @@ class _Upload(Apply):
     """Small uploads wait for the network, and not for a core."""
 
     def __call__(self, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
-        for chunk in thread_map(
-            partial(Stage.apply, self), (Chunk([item]) for item in flattened(chunks)), _UPLOADS
-        ):
+        singles = (Chunk([item]) for item in flattened(chunks))
+        for chunk in thread_map(partial(Stage.apply, self), singles, _UPLOADS):
             advance(sum(type(item) is bool for item in chunk.items))
             yield chunk
 
@@ -115,3 +124,8 @@ def _write_plain(output: Output, sample: Sample) -> bool:
 
 def _tells(stem: str, split: str) -> bool:
     return split_of(stem.rpartition("/")[0]) == split.lower()
+
+
+def _checked(check: Callable[[Sample], object], sample: Sample) -> bytes:
+    check(sample)
+    return to_json(sample)

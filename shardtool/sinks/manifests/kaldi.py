@@ -6,15 +6,12 @@ import shlex
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import TYPE_CHECKING
 
 from ... import storage
 from ...base.errors import DataError, ShardtoolError, UsageError
 from ...base.report import Note, Notes, Report
+from ...dataset import Dataset
 from .utterance import Recordings, Utterance, all_or_none_transcribed, one_word, seconds
-
-if TYPE_CHECKING:
-    from ...dataset import Dataset
 
 _NOT_A_FILE = r"[\n\r]|(\||:\d+|\s)\Z"  # Kaldi would run it, or seek in it.
 _FLAC = "flac/pcm_16"
@@ -25,12 +22,11 @@ Entries = list[tuple[str, Utterance]]
 """Each utterance with its speaker."""
 
 
-def write_folder(dataset: "Dataset", folder: str) -> None:
+def write_folder(dataset: Dataset, folder: str) -> None:
     # Files left from another selection, such as `segments`, would change what ours mean.
     if not storage.is_vacant(folder):
-        raise UsageError(
-            "a Kaldi folder must be new or empty", path=folder, remedy="choose another"
-        )
+        cause = "a Kaldi folder must be new or empty"
+        raise UsageError(cause, path=folder, remedy="choose another")
     report = dataset.new_report()
     entries = _in_order(list(_entries(dataset, report)), report.notes)
     for name, table in _tables(entries):
@@ -38,7 +34,7 @@ def write_folder(dataset: "Dataset", folder: str) -> None:
             file.writelines(f"{id} {table[id]}".rstrip().encode() + b"\n" for id in sorted(table))
 
 
-def _entries(dataset: "Dataset", report: Report) -> Iterator[tuple[str, Utterance]]:
+def _entries(dataset: Dataset, report: Report) -> Iterator[tuple[str, Utterance]]:
     spellings: dict[str, str] = {}
     for utterance in all_or_none_transcribed(dataset, report):
         key = utterance.key
@@ -52,9 +48,8 @@ def _entries(dataset: "Dataset", report: Report) -> Iterator[tuple[str, Utteranc
         _require_readable(utterance)
         name = utterance.speaker or key
         if (other := spellings.setdefault(one_word(name), name)) != name:
-            cause = (
-                f"{other!r:.60} and {name!r:.60} would be one speaker, as ids hold no white space"
-            )
+            both = f"{other!r:.60} and {name!r:.60}"
+            cause = f"{both} would be one speaker, as ids hold no white space"
             raise DataError(cause, key=key, remedy="rename one")
         yield one_word(name), utterance
 
@@ -119,10 +114,10 @@ def _tables(entries: Entries) -> Iterator[tuple[str, dict[str, object]]]:
     yield "spk2utt", {speaker: " ".join(keys) for speaker, keys in spoken.items()}
     yield "utt2dur", {one.key: one.duration for one in every}
     recordings = Recordings()
-    heard = [
+    recorded = [
         (*(recordings.of(one)[:2] if has_segments else (one.key, one.stop)), one) for one in every
     ]
     if has_segments:
-        yield "segments", {one.key: _segment(id, one) for id, _, one in heard}
-    yield "reco2dur", {id: seconds(length, one.rate) for id, length, one in heard}
-    yield "wav.scp", {id: _wav_entry(one) for id, _, one in heard}
+        yield "segments", {one.key: _segment(id, one) for id, _, one in recorded}
+    yield "reco2dur", {id: seconds(length, one.rate) for id, length, one in recorded}
+    yield "wav.scp", {id: _wav_entry(one) for id, _, one in recorded}

@@ -45,25 +45,22 @@ def _with_all_channels(dataset: Dataset) -> Iterator[Utterance]:
 
 def nemo(dataset: Dataset) -> Iterator[bytes]:
     for utterance in _with_all_channels(dataset):
-        yield _encode(
-            _present(
-                audio_filepath=utterance.path,
-                offset=utterance.times[0] if utterance.is_segment else None,
-                duration=utterance.duration,
-                text=utterance.text,
-                speaker=speaker_in(utterance.meta),
-                lang=language_in(utterance.meta),
-            )
+        row = _present(
+            audio_filepath=utterance.path,
+            offset=utterance.times[0] if utterance.is_segment else None,
+            duration=utterance.duration,
+            text=utterance.text,
+            speaker=speaker_in(utterance.meta),
+            lang=language_in(utterance.meta),
         )
+        yield _encode(row)
 
 
 def wenet(dataset: Dataset) -> Iterator[bytes]:
     for utterance in _with_all_channels(dataset):
         start, end = utterance.times if utterance.is_segment else (None, None)
-        text = utterance.text or ""
-        yield _encode(
-            _present(key=utterance.key, wav=utterance.path, txt=text, start=start, end=end)
-        )
+        key, text = utterance.key, utterance.text or ""
+        yield _encode(_present(key=key, wav=utterance.path, txt=text, start=start, end=end))
 
 
 def lhotse(dataset: Dataset) -> Iterator[bytes]:

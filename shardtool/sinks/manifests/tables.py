@@ -1,19 +1,23 @@
-"""The manifest as a flat table: CSV for spreadsheets, Parquet for data frames."""
+"""Flat tables, with metadata as columns of one type each: CSV and Parquet."""
 
 import csv
-from collections.abc import Iterator
-from itertools import chain
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+from types import SimpleNamespace
 from typing import Any, BinaryIO
 
 import msgspec
 
+from ...base.errors import import_extra
 from ...base.formulas import guarded
+from ...base.report import Note
 from ...core.rows import RowFile
 from ...core.sample import Sample, from_json
 from ...dataset import Dataset
-from . import columns
-from .columns import MetaColumns, Types
 from .utterance import loose_path, seconds
+
+Types = dict[str, type]
 
 _OWN: Types = {
     "key": str,
@@ -26,26 +30,24 @@ _OWN: Types = {
     "split": str,
 }
 _PLACE: Types = {"path": str, "recording": str, "start": float, "end": float, "channel": int}
+MOST_COLUMNS = 200
+"""Metadata with more keys than this stays one column of JSON, or the table would be mostly gaps."""
+
+_GROUP_ROWS = 1 << 15
 
 
 def csv_lines(dataset: Dataset) -> Iterator[bytes]:
     types, rows = _table(dataset, with_fields=False)
-    writer = csv.writer(_Echo(), lineterminator="\r\n")  # So that it quotes either line break.
+    echo = SimpleNamespace(write=str)  # The writer then returns each line.
+    writer = csv.writer(echo, lineterminator="\r\n")  # So that it quotes either line break.
     for row in chain([list(types)], rows):
         cells = [guarded(cell) if type(cell) is str else cell for cell in row]
         yield writer.writerow(cells)[:-2].encode()
 
 
-class _Echo:
-    """Has `csv.writer` return each line."""
-
-    def write(self, line: str) -> str:
-        return line
-
-
 def write_parquet(dataset: Dataset, file: BinaryIO) -> None:
-    columns.require_parquet()
-    columns.write_parquet(file, *_table(dataset, with_fields=True))
+    require_parquet()
+    write_rows(file, *_table(dataset, with_fields=True))
 
 
 def _table(dataset: Dataset, with_fields: bool) -> tuple[Types, Iterator[list[Any]]]:
@@ -74,3 +76,63 @@ def _place(sample: Sample) -> list[str | float | None]:
         return [loose_path(name, field), None, None, None, None]
     times = [seconds(edge, rate) for edge in field.span] if field.span else [None, None]
     return [None, loose_path(name, field), *times, field.channel]
+
+
+class MetaColumns:
+    """Is shown all the metadata first, and then makes cells of it."""
+
+    def __init__(self) -> None:
+        self._met: defaultdict[str, set[type]] = defaultdict(set)
+        self._types: Types | None = None
+
+    def add(self, meta: dict[str, Any] | None) -> None:
+        if meta and len(self._met) <= MOST_COLUMNS:
+            for name, value in meta.items():
+                if value is not None:
+                    is_huge = type(value) is int and abs(value) > 2**53
+                    self._met[name].add(str if is_huge else type(value))
+
+    @property
+    def types(self) -> Types:
+        if self._types is None:
+            self._types = {name: _common(types) for name, types in self._met.items()}
+        return {"json": str} if len(self._types) > MOST_COLUMNS else self._types
+
+    def notes(self) -> list[Note]:
+        """Of the keys that hold text beside other values, which a column cannot tell apart."""
+        what = "metadata key(s) of mixed types written as text"
+        mixed = (name for name, types in self._met.items() if len(types) > 1)
+        return [Note(what, name, matters=True) for name in mixed if self.types.get(name) is str]
+
+    def cells(self, meta: dict[str, Any] | None) -> list[Any]:
+        if len(self._met) > MOST_COLUMNS:
+            return [_cell(meta, str)]
+        return [_cell((meta or {}).get(name), kind) for name, kind in self.types.items()]
+
+
+def _common(types: set[type]) -> type:
+    """Lists, objects and mixtures become text."""
+    if types == {int, float}:
+        return float
+    return next(iter(types)) if types in ({int}, {float}, {bool}) else str
+
+
+def _cell(value: Any, kind: type) -> Any:
+    if value is None or type(value) is kind:
+        return value
+    return float(value) if kind is float else msgspec.json.encode(value).decode()
+
+
+def require_parquet() -> list[Any]:
+    return [import_extra(name, "formats", "Parquet") for name in ("pyarrow", "pyarrow.parquet")]
+
+
+def write_rows(file: BinaryIO, types: Types, rows: Iterable[list[Any]]) -> None:
+    """As Parquet, a group of rows at a time."""
+    arrow, parquet = require_parquet()
+    kinds = {str: "string", int: "int64", float: "float64", bool: "bool"}
+    schema = arrow.schema([(name, kinds[kind]) for name, kind in types.items()])
+    rows = iter(rows)
+    with parquet.ParquetWriter(file, schema) as writer:
+        while group := list(islice(rows, _GROUP_ROWS)):
+            writer.write_table(arrow.table(list(zip(*group, strict=True)), schema=schema))

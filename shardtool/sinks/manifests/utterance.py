@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
@@ -60,7 +60,7 @@ def loose_path(name: str, field: Field) -> str | None:
 
 
 def utterances(dataset: Dataset, report: Report) -> Iterator[Utterance]:
-    return dataset.map_as_one(_utterance, content=False, report=report)
+    return dataset.map_unmixed(_utterance, content=False, report=report)
 
 
 def all_or_none_transcribed(dataset: Dataset, report: Report) -> Iterator[Utterance]:
@@ -110,20 +110,15 @@ def _utterance(sample: Sample) -> Utterance:
     )
 
 
-class Recording(NamedTuple):
-    id: str
-    length: int
-    channels: int
-
-
 class Recordings:
     """Gives each audio file one id of its own, and measures all of it."""
 
     def __init__(self) -> None:
-        self._by_path: dict[str, Recording] = {}
+        self._by_path: dict[str, tuple[str, int, int]] = {}
         self._taken: set[str] = set()
 
-    def of(self, utterance: Utterance) -> Recording:
+    def of(self, utterance: Utterance) -> tuple[str, int, int]:
+        """The id, length and channels of its file."""
         if (known := self._by_path.get(utterance.path)) is not None:
             return known
         name, size = utterance.key, (utterance.stop, utterance.channels)
@@ -133,7 +128,7 @@ class Recordings:
         while name in self._taken:
             name = f"{name}-{len(self._taken)}"
         self._taken.add(name)
-        return self._by_path.setdefault(utterance.path, Recording(name, *size))
+        return self._by_path.setdefault(utterance.path, (name, *size))
 
 
 def one_word(name: str) -> str:

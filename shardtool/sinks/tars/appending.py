@@ -15,8 +15,7 @@ from ...dataset import Dataset
 from ...sets.commit import MisfitError
 from ...sets.index import Run, SetIndex, ShardEntry, option_as_typed
 from ...sources.labels import Classes
-from ...sources.named import split_named_by
-from ...sources.splits import split_of
+from ...sources.splits import split_named_by, split_of
 from ...stages.order import Order
 from ...stages.select import column, split_names
 from .options import PackOptions

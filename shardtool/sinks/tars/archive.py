@@ -13,12 +13,13 @@ from ...base.tasks import advance, thread_map
 from ...core.field import Field
 from ...core.sample import Item, Sample
 from ...engine.chunk import CHUNK_BYTES, Chunk, Needs, Stage, chunked
-from ...stages.spool import discard
+from ...stages.spool import SPOOL, discard
 from ...storage.tar import header
 from ...storage.tar.writer import GZIP_BLOCK_BYTES, PLAIN_BLOCK_BYTES, Block, Writer
-from .layouts import LAYOUTS, Layout
+from .layouts import LAYOUTS, SetLayout
 
 _PADDING = [bytes(-size % header.BLOCK) for size in range(header.BLOCK)]
+_MOST_PIECES = 768  # One system call takes 1,024 without their being joined.
 
 _Block = Block[Field | Item]
 """Its notes are the fields that begin in it, and the samples that end in it."""
@@ -58,14 +59,16 @@ class Packer(msgspec.Struct, frozen=True, kw_only=True):
 
     def _items(self, chunks: Iterable[Chunk]) -> Iterator[Item]:
         for chunk in chunks:
-            for item in () if self.skip_bad else chunk.items:
-                if isinstance(item, DataError):
-                    raise item
+            for error in [item for item in chunk.items if isinstance(item, DataError)]:
+                if (error.path or "").endswith(SPOOL):
+                    error.path = error.offset = None
+                if not self.skip_bad:
+                    raise error
             yield from chunk.items
             chunk.release()
 
 
-def _blocks(items: Iterable[Item], gzip: bool, layout: Layout) -> Iterator[_Block]:
+def _blocks(items: Iterable[Item], gzip: bool, layout: SetLayout) -> Iterator[_Block]:
     """Blocks end between samples, or within a large member."""
     block, full = _Block(0), GZIP_BLOCK_BYTES if gzip else PLAIN_BLOCK_BYTES
     for sample in items:
@@ -98,7 +101,7 @@ def _blocks(items: Iterable[Item], gzip: bool, layout: Layout) -> Iterator[_Bloc
                     block.pieces += start, data, padding
                 block.end = offset + size + len(padding)
         block.notes.append(sample)
-        if block.end - block.start >= full:
+        if block.end - block.start >= full or (len(block.pieces) > _MOST_PIECES and not gzip):
             yield block
             block = Block(block.end)
     yield block

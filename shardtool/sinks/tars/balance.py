@@ -1,4 +1,4 @@
-"""Exactly so many shards, even in count and in duration, for trainers that deal them to ranks."""
+"""Exactly so many shards, even in count and in duration, for trainers that give them to ranks."""
 
 from bisect import bisect_left
 from collections import deque
@@ -34,9 +34,9 @@ def by_number(
         raise DataError(cause, remedy="change --shards")
     shares = _apportion(count, [len(places) for places in splits.values()]) if rows else []
     for places, share in zip(splits.values(), shares, strict=True):
-        hands = deal(places, lengths, share)
-        for hand in _spread(hands) if is_for_nemo else hands:
-            yield [from_json(rows[place]) for place in sorted(hand)]
+        groups = distribute(places, lengths, share)
+        for group in _spread(groups) if is_for_nemo else groups:
+            yield [from_json(rows[place]) for place in sorted(group)]
 
 
 def _for_ranks(samples: int, max_count: int) -> int:
@@ -48,10 +48,10 @@ def _for_ranks(samples: int, max_count: int) -> int:
     return max(count, needed)
 
 
-def _spread(hands: list[list[int]]) -> list[list[int]]:
+def _spread(groups: list[list[int]]) -> list[list[int]]:
     """With the fuller ones evenly apart, as NeMo gives each rank a run of neighbouring shards."""
-    count, fuller = len(hands), sum(map(len, hands)) % len(hands)
-    by_size = deque(sorted(hands, key=len))
+    count, fuller = len(groups), sum(map(len, groups)) % len(groups)
+    by_size = deque(sorted(groups, key=len))
     return [
         by_size.pop() if n * fuller % count < fuller else by_size.popleft() for n in range(count)
     ]
@@ -65,26 +65,27 @@ def _apportion(count: int, sizes: list[int]) -> list[int]:
     return shares
 
 
-def deal(places: list[int], lengths: list[float], count: int) -> list[list[int]]:
-    """In each round the longest sample goes to the shortest hand; swaps then close the gap."""
-    hands: list[list[int]] = [[] for _ in range(count)]
+def distribute(places: list[int], lengths: list[float], count: int) -> list[list[int]]:
+    """In each round the longest sample goes to the shortest group; swaps then close the gap."""
+    groups: list[list[int]] = [[] for _ in range(count)]
     totals = [0.0] * count
     # The short round goes first, so that all the others can make up for it.
     for end in range(len(places) % count or count, len(places) + 1, count):
         longest_first = sorted(places[max(0, end - count) : end], key=lambda place: -lengths[place])
         shortest_first = sorted(range(count), key=totals.__getitem__)
-        for place, hand in zip(longest_first, shortest_first, strict=False):
-            hands[hand].append(place)
-            totals[hand] += lengths[place]
+        for place, group in zip(longest_first, shortest_first, strict=False):
+            groups[group].append(place)
+            totals[group] += lengths[place]
     for _ in range(8):
         ranked = sorted(range(count), key=totals.__getitem__)
         if totals[ranked[-1]] - totals[ranked[0]] <= _EVEN_ENOUGH * totals[ranked[-1]]:
             break
         for light, heavy in zip(ranked[: count // 2], reversed(ranked), strict=False):
-            moved = _swap(hands[heavy], hands[light], lengths, (totals[heavy] - totals[light]) / 2)
+            wanted = (totals[heavy] - totals[light]) / 2
+            moved = _swap(groups[heavy], groups[light], lengths, wanted)
             totals[heavy] -= moved
             totals[light] += moved
-    return hands
+    return groups
 
 
 def _swap(heavy: list[int], light: list[int], lengths: list[float], wanted: float) -> float:

@@ -27,7 +27,7 @@ _encode = msgspec.json.encode
 _encode_lines = msgspec.json.Encoder().encode_lines
 
 
-class Layout:
+class SetLayout:
     """WebDataset's own, which holds anything."""
 
     audio_formats: tuple[str, ...] = ()
@@ -69,7 +69,7 @@ class Layout:
         return iter(())
 
 
-class _Trainers(Layout):
+class _Trainers(SetLayout):
     audio_formats: tuple[str, ...] = ("flac", "mp3", "ogg", "opus", "wav")
     """What they all know by name and soundfile decodes."""
     required: tuple[str, ...] = ("audio",)
@@ -191,7 +191,7 @@ def _number(entry: ShardEntry) -> int:
     return int(entry.name.removesuffix(".tar").replace("_", ".").rpartition(".")[2])
 
 
-LAYOUTS = {"webdataset": Layout(), "wenet": _Wenet(), "nemo": _Nemo(), "shar": _Shar()}
+LAYOUTS = {"webdataset": SetLayout(), "wenet": _Wenet(), "nemo": _Nemo(), "shar": _Shar()}
 
 
 class Admit(Stage):

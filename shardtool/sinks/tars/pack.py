@@ -157,7 +157,7 @@ class _Packing:
         return to
 
     def _samples(self, stages: list[Stage]) -> Any:
-        """Those to store, in order, before they are dealt to shards."""
+        """Those to store, in order, before they are assigned to shards."""
         dataset, options, old = self._dataset, self._options, self._old
         options.check_needs(dataset)
         if options.split:
@@ -213,12 +213,12 @@ class _Packing:
         """Write a set's shards without committing them, or see that they are there already."""
         options, report, workers = self._options, self._report, self._dataset.workers
         is_far = to.compares or storage.is_url(to.folder)
-        spools = storage.Scratch.path() if is_far and not workers.executor else to.site.staging
+        spools = storage.Scratch.path() if is_far and not workers.executor else to.area.staging
         # A limit on size needs each sample in its stored form before its shard is chosen.
         early, late = (self._storing(), []) if options.max_size else ([], self._storing())
         packer, receipts, taken = self._packer(late), [], Counter[str]()
         stages = [*early, Spool(spools), PlanShards(options, packer, to, workers, report)]
-        stages.append(WriteShards(packer, to.site, to.compares))
+        stages.append(WriteShards(packer, to.area, to.compares))
         with closing(run(samples, stages, workers, report)) as shards:
             for written in shards:
                 taken.update(written.spooled)
@@ -238,7 +238,7 @@ class _Packing:
                     storage.forget()
                     self._old.check_form(to.rows(receipt.entry))
                 if not to.compares:
-                    to.add_to_catalog(receipt.entry, written.part)
+                    to.add_to_catalog(receipt.entry, written.records)
                 receipts.append(receipt)
         if not receipts:
             raise self._nothing()

@@ -75,7 +75,7 @@ class PlanShards(Stage):
             # A guess from the first sample, for whether to start workers.
             size = sum(f.size or storage.guess_size(f.path) for f in samples[0].fields.values())
             seconds = len(samples) * (5e-5 + size * (1e-8 if self._is_slow(samples) else 1e-9))
-            output = to.folder if to.compares else to.site.token_path
+            output = to.folder if to.compares else to.area.token_path
             yield ShardTask(
                 samples, seconds, name, 1, to.old.entry(name) if to.old else None, output
             )

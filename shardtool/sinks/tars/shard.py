@@ -17,7 +17,7 @@ from ...core.sample import Sample
 from ...engine.chunk import Chunk, Place, Stage
 from ...engine.run import Task, encoded
 from ...sets import catalog, index
-from ...sets.commit import Receipt, Site
+from ...sets.commit import Receipt, WorkArea
 from ...sets.index import ShardEntry
 from ...sets.shard import Shard
 from ...stages.spool import SPOOL
@@ -40,7 +40,7 @@ class ShardTask(Task):
 
 class Written(msgspec.Struct):
     receipt: Receipt
-    part: catalog.Part | None
+    records: catalog.Records | None
     """None for a shard that was kept."""
     spooled: Counter[str]
     """How many fields were taken from each spool."""
@@ -52,7 +52,7 @@ class _Empty(Exception):
 
 class WriteShards(Stage):
     packer: Packer
-    site: Site
+    area: WorkArea
     compares: bool
     """Whether nothing is written. A receipt is then `kept` if the shard there is the same."""
 
@@ -61,43 +61,43 @@ class WriteShards(Stage):
     def apply(self, chunk: Chunk) -> Chunk:
         for place, task in enumerate(chunk.items):
             inputs = _Inputs(self.packer, task.items)
-            receipt, part = (self._compare if self.compares else self._write)(task, inputs)
-            chunk.items[place] = Written(receipt, part, inputs.spooled)
+            receipt, records = (self._compare if self.compares else self._write)(task, inputs)
+            chunk.items[place] = Written(receipt, records, inputs.spooled)
         return chunk
 
-    def _write(self, task: ShardTask, inputs: "_Inputs") -> tuple[Receipt, catalog.Part | None]:
+    def _write(self, task: ShardTask, inputs: "_Inputs") -> tuple[Receipt, catalog.Records | None]:
         """Safe to repeat, even side by side: each attempt publishes the same bytes."""
-        site = self.site
-        path = os.path.join(site.folder, task.name)
-        receipt_path = os.path.join(site.staging, f"{task.name}.json")
+        area = self.area
+        path = os.path.join(area.folder, task.name)
+        receipt_path = os.path.join(area.staging, f"{task.name}.json")
         earlier = _earlier(receipt_path)
         if earlier and earlier.describes(path):
-            if earlier.run == site.run:
+            if earlier.run == area.run:
                 return earlier, None
             may_keep = self.packer.skip_bad or not earlier.rejected
             if may_keep and earlier.entry.fingerprint == inputs.fingerprint(afresh=True):
                 return _kept(earlier, task), None
         try:
-            with storage.publish(path, site.staging) as file:
+            with storage.publish(path, area.staging) as file:
                 receipt, rows, samples = self._render(task, file, inputs)
-                site.check_held()
+                area.check_held()
                 if earlier:
                     storage.remove(receipt_path)
                 if not samples:
                     raise _Empty
                 storage.sync(file)  # The rows must not seem older than the shard.
                 # The name comes after the rows, so that a shard of ours is known by having them.
-                storage.write_all(index.rows_path(site.folder, task.name), rows, site.staging)
+                storage.write_all(index.rows_path(area.folder, task.name), rows, area.staging)
         except _Empty:
             storage.remove(path)
             return receipt, None
-        receipt.mark, receipt.run = storage.status_of(path).mark, site.run
+        receipt.mark, receipt.run = storage.status_of(path).mark, area.run
         storage.write_all(receipt_path, msgspec.json.encode(receipt), durable=False)
-        return receipt, catalog.part_of(rows, samples)
+        return receipt, catalog.records_of(rows, samples)
 
     def _compare(self, task: ShardTask, inputs: "_Inputs") -> tuple[Receipt, None]:
         listed = task.listed
-        if listed and not _is_whole(Shard(os.path.join(self.site.folder, task.name), listed)):
+        if listed and not _is_whole(Shard(os.path.join(self.area.folder, task.name), listed)):
             listed = None
         if listed and not listed.rejected and listed.fingerprint == inputs.fingerprint(afresh=True):
             return _kept(Receipt(listed), task), None

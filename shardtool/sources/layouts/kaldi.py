@@ -51,11 +51,9 @@ def read(table: Table) -> Iterator[Item]:
             with suppress(DataError):
                 return table.sample(flac, bases, key)
         try:
-            audio = table.corpus.command(source[:-1].strip())
+            return table.command_sample(source[:-1].strip(), key)
         except DataError as error:
-            error.at(key=make_key(key), path=table.path)
-            raise
-        return Sample(key=make_key(key), split=table.split, fields={"wav": audio})
+            raise error.at(key=make_key(key), path=table.path) from None
 
     def segment(key: str) -> Sample:
         cells = utterances[key][1].split()

@@ -67,8 +67,7 @@ def read(table: Table) -> Iterator[Item]:
         if source.type == "file":
             sample = table.sample(source.source, bases, cut.id)
         else:
-            fields = {"wav": table.corpus.command(str(source.source))}
-            sample = Sample(key=make_key(cut.id), split=table.split, fields=fields)
+            sample = table.command_sample(str(source.source), cut.id)
         if cut.start or abs(cut.duration - recording.duration) > 1e-6:
             table.corpus.cut(sample, cut.start, cut.start + cut.duration)
         else:
@@ -102,10 +101,8 @@ def _source(cut: Cut) -> tuple[Recording, Source]:
     if cut.recording.transforms:
         raise DataError("the cut's recording is transformed", key=key, remedy=_RENDER)
     for source in cut.recording.sources:
-        holds = source.channels == channels or (
-            len(channels) == 1 and channels[0] in source.channels
-        )
-        if holds and source.type in ("file", "command"):
+        holds_the_one = len(channels) == 1 and channels[0] in source.channels
+        if (source.channels == channels or holds_the_one) and source.type in ("file", "command"):
             return cut.recording, source
     cause = f"no file or command holds just the channels {channels!s:.60}"
     raise DataError(cause, key=key, remedy=_RENDER)

@@ -161,9 +161,8 @@ def _columns(table: Table, first: list[list[str]], titles: list[str]) -> _Column
         raise UsageError("--text-column and --speaker-column name the same column")
     if speaker is None and width <= 3 and text != 1:
         pairs = ((cells[2], cells[1]) for cells in full if width == 3 and cells[2])
-        if mostly(is_normalised(*pair) for pair in pairs) and not (
-            width == 3 and _is_label(full, 2)
-        ):
+        is_repeat = mostly(is_normalised(*pair) for pair in pairs)
+        if is_repeat and not (width == 3 and _is_label(full, 2)):
             return None
     if text is None:
         text = next((names.index(n) for n in columns.TEXT_COLUMNS if n in names[1:]), None)

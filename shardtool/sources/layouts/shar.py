@@ -44,9 +44,8 @@ def read(table: Table) -> Iterator[Item]:
             for name, field in members_of(table.corpus, path).items():
                 cut, _, ending = name.rpartition(".")
                 if ending not in _NOT_DATA:
-                    stored.setdefault(cut, {})[("" if role in _MAIN else f"{role}.") + ending] = (
-                        field
-                    )
+                    field_name = ending if role in _MAIN else f"{role}.{ending}"
+                    stored.setdefault(cut, {})[field_name] = field
             continue
         for line, row in json_rows(Table(table.corpus, path)):
             if isinstance(row, DataError):

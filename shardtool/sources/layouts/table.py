@@ -18,8 +18,7 @@ def recognises(table: Table) -> bool:
         score = columns.score(settings, header.names) if header else 0
     if table.is_named:
         return score > 0 or table.name.endswith((".csv", ".tsv", ".parquet"))
-    options = settings.audio_column, settings.text_column, settings.speaker_column, settings.times
-    is_wanted = settings.kind == "table" or any(options)
+    is_wanted = settings.kind == "table" or settings.names_columns
     return not settings.drop_metadata and score >= (1 if is_wanted else 2)
 
 

@@ -10,38 +10,39 @@ from functools import partial
 from typing import Any, BinaryIO
 
 from ...base.errors import DataError, ShardtoolError, UsageError
+from ...base.tasks import thread_map
 from .. import lease, local
 from ..paths import is_web
 from ..scratch import Scratch
 from ..status import START_BYTES, Status, too_large, unreadable
 from ..window import window
-from . import calls, catalogue, ranges, s3
+from . import calls, listings, ranges, s3
 
 
 def forget() -> None:
-    catalogue.forget()
+    listings.forget()
     ranges.forget()
 
 
 def refresh(url: str) -> None:
-    catalogue.changed(url.rstrip("/"))
+    listings.changed(url.rstrip("/"))
     ranges.changed(url)
 
 
 def status_of(url: str) -> Status:
-    if (found := catalogue.status(url)) is None:
+    if (found := listings.status(url)) is None:
         raise unreadable(OSError(errno.ENOENT, os.strerror(errno.ENOENT)), url)
     return found
 
 
 def names(folder: str) -> list[str]:
-    return [] if is_web(folder) else list(catalogue.listing(folder))
+    return [] if is_web(folder) else list(listings.listing(folder))
 
 
 def matches(pattern: str) -> list[str]:
     """By the rules of `glob`, which fsspec's differ from, and listing no more than is needed."""
     if not (found := re.fullmatch(r"([^*?[]*://[^*?[]*)/([^/]*[*?[][^/]*)(/.*)?", pattern)):
-        return [pattern] if catalogue.status(pattern) else []
+        return [pattern] if listings.status(pattern) else []
     return list(_below(found[1], [found[2], *(found[3] or "").split("/")[1:]]))
 
 
@@ -70,7 +71,7 @@ def read_file(url: str, limit: int, whole: int) -> tuple[bytes, int, int]:
         if len(data := ranges.read(url, 0, asked)) == min(asked, found.size):
             return data, found.size, found.version
         ranges.changed(url)
-        catalogue.remember(url, catalogue.fresh_status(url))
+        listings.remember(url, listings.fresh_status(url))
     raise DataError("the file changed while it was read", path=url)
 
 
@@ -90,7 +91,7 @@ def positioned(url: str) -> Iterator[tuple[Callable[[int, int], bytes], int]]:
 def publish(url: str, staging: str | None, durable: bool) -> AbstractContextManager[BinaryIO]:
     _check_writable(url)
     # An object may have a folder's name, and then hides it. What is staged has a name of ours.
-    if staging is None and (found := catalogue.status(url)) is not None and found.is_folder:
+    if staging is None and (found := listings.status(url)) is not None and found.is_folder:
         raise ShardtoolError("cannot write: it is a folder", path=url, remedy="name a file")
     return _uploading(url)
 
@@ -124,7 +125,7 @@ def _has_objects(system: Any) -> bool:
 
 
 def write_new(url: str, chunks: Iterable[bytes]) -> bool:
-    if is_free := catalogue.fresh_status(url) is None:
+    if is_free := listings.fresh_status(url) is None:
         with _uploading(url) as file:
             file.writelines(chunks)
     return is_free
@@ -138,7 +139,7 @@ def move(source: str, target: str) -> None:
         return
 
     def request(system: Any, path: str) -> None:
-        old = system._strip_protocol(source)
+        old = system._strip_protocol(source)  # As `calls.call` does for the target.
         if "s3" in system.protocol:
             s3.copy(system, old, path, found.size)
         else:
@@ -178,10 +179,12 @@ def remove_if_empty(folder: str) -> None:
 
 
 def remove_tree(folder: str) -> None:
-    catalogue.changed(folder)
-    if catalogue.status(folder) is not None:
-        inside = [f"{folder}/{name}" for name in names(folder)]
-        calls.each(lambda url: remove_tree(url[:-1]) if url[-1] == "/" else remove(url), inside)
+    def remove_entry(name: str) -> None:
+        (remove_tree if name[-1] == "/" else remove)(f"{folder}/{name.removesuffix('/')}")
+
+    listings.changed(folder)
+    if listings.status(folder) is not None:
+        list(thread_map(remove_entry, names(folder), calls.THREADS))
         remove_if_empty(folder)
 
 
@@ -192,7 +195,7 @@ def locked(url: str, busy: ShardtoolError) -> Iterator[None]:
             forget()  # The holder before us may have changed anything.
             yield
     finally:
-        catalogue.changed(url)
+        listings.changed(url)
 
 
 class _LeaseObject:

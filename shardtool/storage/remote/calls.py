@@ -4,19 +4,17 @@ import errno
 import os
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
 from queue import SimpleQueue
-from typing import Any, TypeVar
+from typing import Any
 
 from ...base.errors import DataError, MissingExtraError, ShardtoolError, UsageError, import_extra
+from ...base.tasks import R
 from ..paths import is_web, without_secrets
 from ..status import DeniedError, unreadable
 from . import s3
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 THREADS = 48
 """Requests under way in one process: at 30 ms each, enough to keep its core busy."""
@@ -54,6 +52,7 @@ def call(url: str, request: Callable[[Any, str], R]) -> R:
         try:
             with _under_way():
                 system = _system(url)
+                # Private, but what every fsspec store defines to turn a URL into its own path.
                 return request(system, system._strip_protocol(url))
         except (ShardtoolError, MemoryError):
             raise
@@ -121,6 +120,7 @@ def _connect(url: str) -> Any:
         raise MissingExtraError(f"{scheme}:// needs another package", remedy=str(error)) from None
     except ValueError:
         raise UsageError(f"fsspec knows no {scheme}://", path=url) from None
+    # Private, but the only way to the host or account in a URL other than `url_to_fs`.
     return kind(**kind._get_kwargs_from_urls(url) | options)
 
 
@@ -136,28 +136,16 @@ def start(work: Callable[[], R]) -> Future[R]:
 
 def _serve(process: _Process) -> None:
     while True:
-        settle(*process.queue.get())
+        run_into(*process.queue.get())
         process.idle.release()
 
 
-def settle(future: Future[R], work: Callable[[], R]) -> None:
+def run_into(future: Future[R], work: Callable[[], R]) -> None:
     if future.set_running_or_notify_cancel():
         try:
             future.set_result(work())
         except BaseException as error:
             future.set_exception(error)
-
-
-def each(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
-    """On threads of their own, so that `function` may wait for what it has `start`ed."""
-    from concurrent.futures import ThreadPoolExecutor
-
-    pool = ThreadPoolExecutor(THREADS)
-    try:
-        runs = (items[first : first + 20 * THREADS] for first in range(0, len(items), 20 * THREADS))
-        return [result for run in runs for result in pool.map(function, run)]
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from typing import Any
 from ...base import limits
 from ...base.errors import ShardtoolError
 from ..status import Wanted
-from . import calls, catalogue
+from . import calls, listings
 
 BLOCK_BYTES = 8 * limits.MIB
 """The most that one request asks for."""
@@ -24,9 +24,9 @@ _KEPT_BYTES = 96 * limits.MIB
 
 
 class _Block:
-    def __init__(self, url: str, start: int, stop: int, leads: bool) -> None:
+    def __init__(self, url: str, start: int, stop: int, reads_ahead: bool) -> None:
         self.url, self.start, self.stop = url, start, stop
-        self.leads = leads
+        self.reads_ahead = reads_ahead
         """Whether reaching it is the sign to fetch what follows."""
         self.data: Future[bytes] = calls.start(partial(_fetch, url, start, stop))
 
@@ -45,9 +45,7 @@ class _Cache:
     def find(self, url: str, offset: int, slack: int = 0) -> _Block | None:
         with self._lock:
             blocks = reversed(self._by_url.get(url, ()))
-            return next(
-                (block for block in blocks if block.start <= offset < block.stop + slack), None
-            )
+            return next((b for b in blocks if b.start <= offset < b.stop + slack), None)
 
     def add(self, block: _Block) -> _Block:
         with self._lock:
@@ -88,8 +86,8 @@ def read(url: str, offset: int, count: int) -> bytes:
     pieces, stop = [], offset + count
     while offset < stop:
         block = _cache.find(url, offset) or _missed(url, offset, stop)
-        if block.leads:
-            _lead(block)
+        if block.reads_ahead:
+            _read_ahead(block)
         try:
             data = block.data.result()
         except ShardtoolError:
@@ -106,13 +104,13 @@ def _missed(url: str, offset: int, stop: int) -> _Block:
     behind = _cache.find(url, offset, _SKIP_BYTES)
     size = max(stop - offset, 2 * (behind.stop - behind.start) if behind else _LEAST_BYTES)
     is_in_order = behind is not None and behind.stop - behind.start >= 8 * _LEAST_BYTES
-    leads = is_in_order or size > BLOCK_BYTES
-    return _cache.add(_Block(url, offset, offset + min(size, BLOCK_BYTES), leads))
+    reads_ahead = is_in_order or size > BLOCK_BYTES
+    return _cache.add(_Block(url, offset, offset + min(size, BLOCK_BYTES), reads_ahead))
 
 
-def _lead(block: _Block) -> None:
-    block.leads = False
-    url, found = block.url, catalogue.status(block.url)
+def _read_ahead(block: _Block) -> None:
+    block.reads_ahead = False
+    url, found = block.url, listings.status(block.url)
     for _ in range(_BLOCKS_AHEAD):
         start, size = block.stop, min(2 * (block.stop - block.start), BLOCK_BYTES)
         if found is None or start >= found.size:
@@ -125,11 +123,11 @@ def expect(wanted: list[Wanted]) -> None:
     spans: dict[str, list[tuple[int, int]]] = {}
     for each in wanted:
         if each.listed is not None:
-            catalogue.remember(each.path, each.listed)
+            listings.remember(each.path, each.listed)
         if each.count:
             spans.setdefault(each.path, []).append((each.offset, each.offset + each.count))
         else:
-            calls.start(partial(catalogue.status, each.path))
+            calls.start(partial(listings.status, each.path))
     for url, parts in spans.items():
         for start, stop in _joined(sorted(parts)):
             while start < stop and (held := _cache.find(url, start)):
@@ -151,7 +149,7 @@ def _joined(spans: list[tuple[int, int]]) -> list[tuple[int, int]]:
 
 def _fetch(url: str, start: int, stop: int) -> bytes:
     # A file that is read from its start is asked about too, and here that costs no waiting.
-    known = catalogue.status(url) if start == 0 else None
+    known = listings.status(url) if start == 0 else None
 
     def request(system: Any, path: str) -> bytes:
         try:

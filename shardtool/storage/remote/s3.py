@@ -40,11 +40,10 @@ def copy(system: Any, source: str, target: str, size: int) -> None:
     if size > _COPY_BYTES:
         system.cp_file(source, target)
         return
-    old, new = (
-        dict(zip(("Bucket", "Key"), system.split_path(path)[:2], strict=True))
-        for path in (source, target)
-    )
-    system.call_s3("copy_object", CopySource=old, **new)
+    old_bucket, old_key, *_ = system.split_path(source)
+    bucket, key, *_ = system.split_path(target)
+    old = {"Bucket": old_bucket, "Key": old_key}
+    system.call_s3("copy_object", CopySource=old, Bucket=bucket, Key=key)
 
 
 def _time(written: Any) -> Any:

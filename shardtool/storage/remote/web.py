@@ -34,7 +34,7 @@ class WebFiles:
         self._whole: set[str] = set()
 
     def _strip_protocol(self, url: str) -> str:
-        return url
+        return url  # `calls.call` asks this of every store.
 
     def info(self, url: str) -> dict[str, Any]:
         size, tag = version = self._run(self._head, url)

@@ -103,9 +103,8 @@ class _Walk:
             start = base + at
             if code != b"0" or start + size > length or size > limits.GIB or name[-1:] == b"/":
                 break
-            run.append(
-                (FILE, name, start, size, window[at : at + (size if size < BLOCK else BLOCK)])
-            )
+            head = window[at : at + (size if size < BLOCK else BLOCK)]
+            run.append((FILE, name, start, size, head))
             offset = start + size + -size % BLOCK
         if run:
             self.offset, self._last = offset, run[-1]

@@ -75,13 +75,13 @@ class Stream:
     def _inflate(self, count: int) -> bytes:
         while True:
             data = b""
-            starved = False
+            is_input_over = False
             if self._inflater is None or self._inflater.eof:
                 if not (data := self._next_part()):
                     return b""
             elif self._inflater.needs_input:
                 data = self._input(_INPUT_BYTES)
-                starved = not data
+                is_input_over = not data
             try:
                 piece: bytes = self._inflater.decompress(data, count)
             except MemoryError:
@@ -90,7 +90,7 @@ class Stream:
                 raise self._explained(error) from None
             if piece:
                 return piece
-            if starved and not self._inflater.eof:
+            if is_input_over and not self._inflater.eof:
                 raise CutOffError(f"cut off: the {self._name} stream has no end or trailer")
 
     def _next_part(self) -> bytes:

@@ -4,12 +4,10 @@ import io
 import os
 from collections.abc import Iterable, Iterator
 from itertools import islice
-from typing import BinaryIO, Generic, TypeVar
+from typing import BinaryIO, Generic
 
-from ...base.tasks import behind, thread_map
+from ...base.tasks import T, map_in_background, thread_map
 from .header import END_MARKER
-
-T = TypeVar("T")
 
 PLAIN_BLOCK_BYTES = 1 << 21
 """Enough to amortise a write, and little enough to stay in the cache."""
@@ -48,7 +46,7 @@ class Writer:
         blocks = iter(blocks)
         # Only a long archive is worth a thread that writes one block while the next is read.
         yield from map(self._written, islice(blocks, _BLOCKS_IN_TURN if self.threads > 1 else None))
-        yield from behind(self._written, blocks)
+        yield from map_in_background(self._written, blocks)
         self._put([END_MARKER], len(END_MARKER))
 
     def _written(self, block: Block[T]) -> Block[T]:
@@ -78,7 +76,8 @@ class Writer:
         written = 0
         if type(self._file) is io.BufferedWriter:
             self._file.flush()
-            written = os.writev(self._file.fileno(), pieces[:_PIECES_PER_WRITE])
+            whole = pieces if len(pieces) <= _PIECES_PER_WRITE else [b"".join(pieces)]
+            written = os.writev(self._file.fileno(), whole)
         while written < size:
             written += self._file.write(b"".join(pieces)[written:])
         self.size += size

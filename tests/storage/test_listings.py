@@ -7,7 +7,7 @@ import pytest
 
 import shardtool
 from shardtool import storage
-from shardtool.storage.remote import catalogue
+from shardtool.storage.remote import listings
 from tests.helpers import clips, write_files
 
 
@@ -44,7 +44,7 @@ def test_large_folders_are_not_listed_over_and_over(store, monkeypatch):
     url, watchers = store
     for number in range(400):
         storage.write_all(f"{url}/{number // 10:02d}/{number}", b"")
-    monkeypatch.setattr(catalogue, "_MOST_NAMES", 100)
+    monkeypatch.setattr(listings, "_MOST_NAMES", 100)
     storage.forget()
     watchers.append((listed := []).append)
     assert sum(len(storage.names(f"{url}/{name}")) for name in storage.names(url)) == 400

@@ -15,19 +15,7 @@ from .plan import Planner
 from .sizes import Size, gather, size
 
 
-class _Line(msgspec.Struct, omit_defaults=True):
-    epoch: int
-    step: int
-    rank: int
-    keys: list[str]
-    size: int
-    frames: int
-    padded_frames: int
-    seconds: float | None = None
-    padded_seconds: float | None = None
-
-
-class Listing:
+class BatchList:
     def __init__(self, dataset: Dataset, budget: Budget, schedule: Schedule) -> None:
         self.are_stored = True
         """Whether every length is that of stored features."""
@@ -43,7 +31,7 @@ class Listing:
 
     def _read(self, dataset: Dataset, budget: Budget) -> Iterator[Size]:
         size_of, report = partial(_size_of, budget), dataset.new_report()
-        for found, is_stored in dataset.map_as_one(size_of, content=False, report=report):
+        for found, is_stored in dataset.map_unmixed(size_of, content=False, report=report):
             self.are_stored &= is_stored
             yield found
 
@@ -65,17 +53,14 @@ class Listing:
             bounds = plan.bounds.tolist()
             for (step, rank), number in np.ndenumerate(plan.batches):
                 part = slice(bounds[number], bounds[number + 1])
-                yield encode(_line((epoch, step, rank), keys[part], frames[part], seconds[part]))
-
-
-def _line(
-    place: tuple[int, int, int], keys: list[str], frames: list[int], seconds: list[float]
-) -> _Line:
-    count = len(keys)
-    line = _Line(*place, keys, count, sum(frames), max(frames) * count)
-    if not isnan(total := sum(seconds)):
-        line.seconds, line.padded_seconds = round(total, 6), round(max(seconds) * count, 6)
-    return line
+                names, lengths, times = keys[part], frames[part], seconds[part]
+                line: dict[str, object] = {"epoch": epoch, "step": step, "rank": rank}
+                line |= {"keys": names, "size": (count := len(names)), "frames": sum(lengths)}
+                line["padded_frames"] = max(lengths) * count
+                if not isnan(total := sum(times)):
+                    line["seconds"] = round(total, 6)
+                    line["padded_seconds"] = round(max(times) * count, 6)
+                yield encode(line)
 
 
 def _size_of(budget: Budget, sample: Sample) -> tuple[Size, bool]:

@@ -15,7 +15,7 @@ from ...base.errors import DataError, ShardtoolError
 from ..status import Status
 from . import calls
 
-Listing = dict[str, Status]
+Entries = dict[str, Status]
 """By name, in order. The names of folders end in a slash."""
 
 _FOLDER = Status(is_folder=True)
@@ -23,7 +23,7 @@ _TAGS = ("ETag", "etag", "blob_id", "mtime", "updated", "last_modified", "modify
 _MOST_NAMES = 500_000
 _MOST_STATUSES = 100_000
 
-_listings: dict[str, Listing] = {}
+_listings: dict[str, Entries] = {}
 _statuses: dict[str, Status | None] = {}
 _asking: dict[str, Future[Status | None]] = {}
 _changes: dict[str, object] = {}
@@ -47,18 +47,18 @@ def status(url: str) -> Status | None:
         return _statuses[url]
     folder, _, name = url.rpartition("/")
     above, _, folder_name = folder.rpartition("/")
-    siblings, cousins = _listings.get(folder), _listings.get(above)
-    is_walked = cousins is not None and folder_name[:1] != "." and folder not in _changes
-    if siblings is None and is_walked:
-        siblings = listing(folder)  # A walk is about to list it anyway.
-    if siblings is not None:
-        return remember(url, siblings.get(name) or siblings.get(name + "/"))
-    if cousins is not None and folder_name + "/" not in cousins:
+    entries, outer = _listings.get(folder), _listings.get(above)
+    is_walked = outer is not None and folder_name[:1] != "." and folder not in _changes
+    if entries is None and is_walked:
+        entries = listing(folder)  # A walk is about to list it anyway.
+    if entries is not None:
+        return remember(url, entries.get(name) or entries.get(name + "/"))
+    if outer is not None and folder_name + "/" not in outer:
         return None
     # Of several threads that ask at once, one sends the request.
     ours = Future[Status | None]()
     if (answer := _asking.setdefault(url, ours)) is ours:
-        calls.settle(ours, lambda: remember(url, fresh_status(url)))
+        calls.run_into(ours, lambda: remember(url, fresh_status(url)))
         _asking.pop(url, None)
     return answer.result()
 
@@ -81,7 +81,7 @@ def listed(url: str) -> Status | None:
     return _listings.get(folder, {}).get(name)
 
 
-def listing(folder: str) -> Listing:
+def listing(folder: str) -> Entries:
     """Folders are walked in order, so those that follow this one are listed along with it."""
     folder = folder.rstrip("/")
     if (found := _listings.get(folder)) is not None:
@@ -90,7 +90,7 @@ def listing(folder: str) -> Listing:
     found = _list(folder)
     room = min(calls.THREADS, _MOST_NAMES // 4 // (len(found) + 1))  # More would not be kept.
     for other in [calls.start(partial(_list, other)) for other in _following(folder, room)]:
-        with suppress(ShardtoolError):  # It is met again in its turn.
+        with suppress(ShardtoolError):  # Ignore prefetch errors; the real listing reports them.
             if not other.cancel():
                 other.result()
     return _keep(folder, found, before)
@@ -104,8 +104,8 @@ def _following(folder: str, count: int) -> Iterator[str]:
             yield url
 
 
-def _list(folder: str) -> Listing:
-    def request(system: Any, path: str) -> Listing:
+def _list(folder: str) -> Entries:
+    def request(system: Any, path: str) -> Entries:
         found = {}
         for info in system.ls(path, detail=True):
             name, entry = info["name"].rstrip("/"), _status_in(info)
@@ -123,7 +123,7 @@ def _list(folder: str) -> Listing:
         return _keep(folder, {}, before)
 
 
-def _keep(folder: str, found: Listing, before: object) -> Listing:
+def _keep(folder: str, found: Entries, before: object) -> Entries:
     """Unless another thread has changed the folder since its token was `before`."""
     global _names_kept
     with _lock:
