@@ -33,6 +33,8 @@ def _anywhere(on_disk: Callable[Concatenate[str, P], R]) -> Callable[Concatenate
     def call(path: str, /, *args: P.args, **kwargs: P.kwargs) -> R:
         if "://" not in path or not is_url(path):
             return on_disk(path, *args, **kwargs)
+        if path[:5].lower() == "file:":
+            return on_disk(absolute(path), *args, **kwargs)
         from . import remote
 
         result: R = getattr(remote, on_disk.__name__)(path, *args, **kwargs)

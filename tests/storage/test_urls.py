@@ -95,6 +95,8 @@ def test_a_file_url_is_a_path(packed):
     assert rows(packed.as_uri()) == rows(packed)
     run("pack", packed, "-o", Path("out").absolute().as_uri())
     assert members("out") == members(packed)
+    run("manifest", packed, "-o", Path("rows.jsonl").absolute().as_uri())
+    assert rows("rows.jsonl") == rows(packed)
 
 
 @pytest.mark.parametrize(

@@ -127,8 +127,8 @@ def test_each_flush_point_can_be_entered_and_found_again():
 def test_compressed_bytes_are_the_same_in_any_process():
     code = """if True:
         import random, zlib
-        from shardtool import gz
-        from shardtool.tar.seekable import deflate
+        from shardtool.base import gz
+        from shardtool.storage.tar.seekable import deflate
         texts = [2 * random.Random(seed).randbytes(9) for seed in range(4000)]
         print(zlib.crc32(b"".join(gz.compress(text) + deflate(text) for text in texts)))
     """
