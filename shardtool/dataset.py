@@ -281,7 +281,8 @@ class Dataset:
         if "allow_cut_wav" in options:
             own.append(MendCutWavs())
         if probed or selection.conditions or self.order or "channel" in options:
-            own.append(Probe(self.settings.encoding, self._framing))
+            recounts = self._framing != KALDI or "time_axis" in options
+            own.append(Probe(self.settings.encoding, self._framing, recounts))
         if "channel" in options:
             own.append(ChooseChannel(options["channel"]))
         if selection.conditions:

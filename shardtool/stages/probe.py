@@ -11,14 +11,20 @@ from ..base.report import Note, Seen
 from ..core.probe import probe, replace_non_finite
 from ..core.roles import extension
 from ..core.sample import Sample
-from ..engine.chunk import Needs, Stage
+from ..engine.chunk import Chunk, Needs, Stage
 
 
 class Probe(Stage):
     encoding: str | None = None
     framing: Framing = KALDI
+    recounts: bool = False
+    """Whether the options count frames otherwise than an index does."""
 
     needs = Needs.HEADERS
+
+    def apply(self, chunk: Chunk) -> Chunk:
+        is_known = None not in [getattr(item, "num_frames", 0) for item in chunk.items]
+        return chunk if is_known and not self.recounts else super().apply(chunk)
 
     def each(self, sample: Sample) -> list[Any] | None:
         is_indexed = sample.num_frames is not None

@@ -78,7 +78,9 @@ class Verification:
     def _findings(self, report: Report) -> Iterator[Finding]:
         comparison, dataset, reader = Comparison(), self.dataset, self._reader
         content, is_unhashed = not self._examiner.quick, False
-        examine = partial(_examine, self._examiner, reader if content else None)
+        examine = (
+            partial(_examine, self._examiner, reader) if reader and content else self._examiner
+        )
         try:
             found = dataset.map(examine, content=content, probed=False, rescan=True, report=report)
             for sample in found:
@@ -132,9 +134,9 @@ class Verification:
             self.remarks += reader.remarks(folder)
 
 
-def _examine(examiner: Examiner, reader: "Reader | None", sample: Sample) -> Examined:
+def _examine(examiner: Examiner, reader: "Reader", sample: Sample) -> Examined:
     examined = examiner(sample)
-    if reader is not None and examined.sound and (finding := reader.check_audio(sample)):
+    if examined.sound and (finding := reader.check_audio(sample)):
         examined.findings += (finding,)
     return examined
 
