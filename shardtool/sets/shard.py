@@ -60,8 +60,8 @@ class Shard(msgspec.Struct):
             yield from self._unindexed(self.split, salvages and not rescan)
             return
         folder, few, rows = os.path.dirname(self.path), self.keys, self.rows
-        is_enough = rows is not None and not (rescan or (content and _must_stream(rows)))
-        if rows is not None and is_enough and self.is_as_indexed():
+        needs_scan = rescan or (content and _must_stream(rows or b""))
+        if rows is not None and not needs_scan and self.is_as_indexed():
             yield from self.completed(self.samples(rows))
             return
         if (status := storage.look_up(self.path)) is None:

@@ -59,7 +59,7 @@ class Examiner(msgspec.Struct, frozen=True, kw_only=True):
         audio, text, meta, _ = roles_of(names)
         for name, field in sample.fields.items():
             try:
-                if name in audio and (name == "wav" or name in audible(audio, sample.fields)):
+                if name in audio and name in audible(audio, sample.fields):
                     doubt = _check_audio(sample, name, field, examined, name == audio[0])
                 elif name == text:
                     doubt = self._check_transcript(name, field, sample.text)
@@ -119,7 +119,7 @@ def _check_audio(
     sample: Sample, name: str, field: Field, examined: Examined, is_main: bool
 ) -> DataError | None:
     """`is_main` marks the sample's own audio, which is what its lengths are about."""
-    source = (field if name == "wav" else plain(name, field)).source()
+    source = plain(name, field).source()
     levels = _measure()(source, field.span, field.channel)
     info = levels.info
     if is_main:
