@@ -1,7 +1,6 @@
 """Finds the command, and turns whatever goes wrong into one line."""
 
 import atexit
-import gc
 import os
 import signal
 import sys
@@ -91,7 +90,6 @@ def shardtool() -> None:
 def run() -> None:
     # Each core gets a process of its own, so threads within numpy would only get in the way.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    gc.set_threshold(100_000)  # Samples come by the million and hold no cycles.
     status = 1
     # Registered first, it runs last. Taking the interpreter apart is 5% of a quick command.
     atexit.register(lambda: os._exit(status))

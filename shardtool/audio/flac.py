@@ -7,6 +7,7 @@ from .tags import before_tags
 from .view import View
 
 MAGIC = b"fLaC"
+USUAL_CODECS = ("flac/pcm_16", "flac/pcm_24", "flac/pcm_s8")
 
 _HEADER_BYTES = 42
 _MAX_LENGTH = (1 << 36) - 1

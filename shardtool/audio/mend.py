@@ -9,12 +9,10 @@ from . import flac, mp3, wav
 from .containers import ASF_MAGIC, MATROSKA_MAGIC
 from .identify import identify
 from .names import VIDEO_EXTENSIONS
-from .tags import after_tags, id3_bytes
-from .view import HEAD_BYTES, ReadAt, View
+from .tags import after_tags, plain_tag_bytes
+from .view import View
 
 _SOUNDFILE_FORMATS = ("wav", "flac", "ogg", "spx", "aiff", "sph", "caf", "w64", "au", "voc")
-_WAV_CODECS = frozenset(wav.CODECS.values()) - {"wav/pcm_64"}
-_FLAC_CODECS = ("flac/pcm_16", "flac/pcm_24", "flac/pcm_s8")
 
 _BY_MAGIC: dict[bytes | tuple[bytes, ...], tuple[str, ...]] = {
     wav.MAGICS: ("wav", "wave", "wavex", "rf64"),
@@ -41,27 +39,6 @@ class Flaw(NamedTuple):
     """Such as `several MP3s joined`."""
     mended: View | None
     """The same encoded samples under a sound header; None if they must be converted."""
-
-
-def is_usual(
-    name: str, head: bytes, size: int, read_at: ReadAt, codec: str | None, length: int | None
-) -> bool:
-    """At a glance, whether a probed field is rightly named and has no flaw. Most are."""
-    if name == "wav":
-        return (
-            codec in _WAV_CODECS
-            and head[:4] == b"RIFF"
-            and (at := 36 if head[36:40] == b"data" else head.find(b"data", 36, HEAD_BYTES)) > 0
-            and int.from_bytes(head[at + 4 : at + 8], "little") == size - at - 8
-            and (at == 36 or (at % 2 == 0 and head.count(b"fmt ", 0, at) == 1))
-        )
-    if name == "flac":
-        is_plain = codec in _FLAC_CODECS and head.startswith(flac.MAGIC)
-        return is_plain and flac.declared_length(head) == length
-    if name == codec == "mp3" and length:
-        view = View(head, size, read_at)
-        return mp3.declared_length(view, _plain_tag_bytes(view)) == length
-    return False
 
 
 def true_extensions(view: View, codec: str) -> tuple[str, ...]:
@@ -93,13 +70,13 @@ def find_flaw(whole: View, codec: str) -> Flaw | None:
             return _unknown(codec)
         what = header.flaw or tagged
         return Flaw(what, header.tidied(untagged)) if what else None
-    if stream and tags == _plain_tag_bytes(whole):
+    if stream and tags == plain_tag_bytes(whole):
         tagged = None
     if isinstance(stream, mp3.Mp3):
         what = stream.flaw() or tagged
         return Flaw(what, stream.tidied()) if what else None
     if isinstance(stream, flac.Flac):
-        if codec not in _FLAC_CODECS:
+        if codec not in flac.USUAL_CODECS:
             return _unknown(codec)
         if stream.declared is None:
             from .decode import reader_for
@@ -119,12 +96,6 @@ def find_flaw(whole: View, codec: str) -> Flaw | None:
 
 def _unknown(codec: str) -> Flaw:
     return Flaw(f"audio of the rare kind {codec}", None)
-
-
-def _plain_tag_bytes(view: View) -> int:
-    """The size of one ID3 tag without a footer, which every reader of MP3 and FLAC passes over."""
-    header = view.read(0, 10)
-    return id3_bytes(header) if header.startswith(b"ID3") and len(header) == 10 else 0
 
 
 def _needs_ffmpeg(view: View) -> bool:

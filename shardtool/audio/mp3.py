@@ -13,7 +13,7 @@ from typing import NamedTuple
 from xxhash import xxh3_64_intdigest
 
 from .info import AudioInfo, cut_off, damaged, no_samples
-from .tags import after_tags, before_tags
+from .tags import after_tags, before_tags, plain_tag_bytes
 from .view import View
 
 _DECODER_DELAY = 529
@@ -186,9 +186,9 @@ class Mp3:
         return View.join(*(view.part(max(a, offset), b) for a, b in runs if b > offset))
 
 
-def declared_length(view: View, start: int) -> int | None:
-    """What a Xing header at `start` says, which is what other readers go by."""
-    kind = _kind_of(view.read(start, 4))
+def declared_length(view: View) -> int | None:
+    """What a Xing header says where other readers look for one, and which they go by."""
+    kind = _kind_of(view.read(start := plain_tag_bytes(view), 4))
     tag = kind and _read_tag(view.read(start, kind.size_at(view, start)), kind)
     return tag.length(tag.frames, kind) if kind and tag and tag.skip else None
 

@@ -1,8 +1,10 @@
 """Exact lengths, from headers wherever they can be trusted and by decoding elsewhere."""
 
 from .info import AudioInfo
-from .view import ReadAt, View
-from .wav import plain_info
+from .view import HEAD_BYTES, ReadAt, View
+from .wav import CODECS, plain_info
+
+_USUAL_WAV = frozenset(CODECS.values()) - {"wav/pcm_64"}
 
 
 def probe(head: bytes, size: int, read_at: ReadAt) -> AudioInfo:
@@ -22,3 +24,24 @@ def probe(head: bytes, size: int, read_at: ReadAt) -> AudioInfo:
 
     with reader_for(view, stream) as reader:
         return reader.info()
+
+
+def is_usual(
+    name: str, head: bytes, size: int, read_at: ReadAt, codec: str | None, length: int | None
+) -> bool:
+    """At a glance, whether probed audio is rightly named and has nothing to mend. Most is so."""
+    if name == "wav":
+        return (
+            codec in _USUAL_WAV
+            and head[:4] == b"RIFF"
+            and (at := 36 if head[36:40] == b"data" else head.find(b"data", 36, HEAD_BYTES)) > 0
+            and int.from_bytes(head[at + 4 : at + 8], "little") == size - at - 8
+            and (at == 36 or (at % 2 == 0 and head.count(b"fmt ", 0, at) == 1))
+        )
+    from . import flac, mp3
+
+    if name == "flac":
+        is_plain = codec in flac.USUAL_CODECS and head.startswith(flac.MAGIC)
+        return is_plain and flac.declared_length(head) == length
+    is_mp3 = name == codec == "mp3" and length is not None
+    return is_mp3 and mp3.declared_length(View(head, size, read_at)) == length

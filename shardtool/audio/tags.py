@@ -12,7 +12,7 @@ def after_tags(view: View, offset: int = 0) -> int:
     while True:
         header = view.read(offset, 16)
         if header.startswith(b"ID3") and len(header) >= 10 and 2 <= header[3] <= 4:
-            offset += id3_bytes(header) + (10 if header[5] & 0x10 else 0)  # A footer.
+            offset += _id3_bytes(header) + (10 if header[5] & 0x10 else 0)  # A footer.
             if offset > view.size:
                 raise cut_off("audio", "it ends inside an ID3 tag")
         elif header.startswith(b"APETAGEX"):
@@ -23,8 +23,13 @@ def after_tags(view: View, offset: int = 0) -> int:
             return min(offset, view.size)
 
 
-def id3_bytes(header: bytes) -> int:
-    """The size of the ID3v2 tag with this header, but for a footer."""
+def plain_tag_bytes(view: View) -> int:
+    """The size of one ID3 tag without a footer, which every reader of MP3 and FLAC passes over."""
+    header = view.read(0, 10)
+    return _id3_bytes(header) if header.startswith(b"ID3") and len(header) == 10 else 0
+
+
+def _id3_bytes(header: bytes) -> int:
     return 10 + (header[6] << 21 | header[7] << 14 | header[8] << 7 | header[9])
 
 

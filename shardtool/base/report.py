@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from itertools import groupby
 from typing import Any
 
 import msgspec
@@ -97,13 +98,15 @@ class Report:
 
     def take(self, items: Iterable[Any]) -> Iterator[Any]:
         """The items that are results."""
-        for item in items:
-            if not isinstance(item, EVENTS):
-                yield item
-            elif isinstance(item, DataError):
-                self.reject(item)
-            else:
-                self.notes.add(item) if isinstance(item, Note) else self.seen.add(item)
+        for kind, run in groupby(items, type):
+            if not issubclass(kind, EVENTS):
+                yield from run
+                continue
+            for event in run:
+                if isinstance(event, DataError):
+                    self.reject(event)
+                else:
+                    self.notes.add(event) if isinstance(event, Note) else self.seen.add(event)
 
     def reject(self, problem: DataError) -> None:
         """Raise, or under `skip_bad` carry on."""

@@ -9,6 +9,8 @@ from functools import cache
 from itertools import chain
 from typing import TypeVar
 
+from .errors import ShardtoolError
+
 T = TypeVar("T")
 R = TypeVar("R")
 
@@ -63,6 +65,22 @@ def drain(queue: deque[T]) -> Iterator[T]:
     """Each item, let go of as it is taken."""
     while queue:
         yield queue.popleft()
+
+
+@contextmanager
+def errors_last(items: Iterable[T]) -> Iterator[Iterator[T]]:
+    """The items up to any error, which is raised once the earlier ones have told of theirs."""
+    errors: list[ShardtoolError] = []
+
+    def until_error() -> Iterator[T]:
+        try:
+            yield from items
+        except ShardtoolError as error:
+            errors.append(error)
+
+    yield until_error()
+    if errors:
+        raise errors[0]
 
 
 def thread_map(function: Callable[[T], R], tasks: Iterable[T], threads: int) -> Iterator[R]:

@@ -78,7 +78,9 @@ def decode_start(data: bytes, encoding: str | None = None) -> str:
 
 def decode_text(data: bytes, encoding: str | None = None) -> str:
     """Decode by the byte order mark if there is one, else as `encoding` (UTF-8 by default)."""
-    data, codec = _without_mark(data, encoding)
+    codec = "utf-8"
+    if encoding is not None or data.startswith(_ANY_MARK):
+        data, codec = _without_mark(data, encoding)
     try:
         text = data.decode(codec)
     except UnicodeDecodeError as error:
@@ -137,7 +139,7 @@ def printable(text: str, keep: str = "") -> str:
             return found[0]
         return {"\n": "\\n", "\t": "\\t", "\r": "\\r"}.get(found[0]) or f"\\u{ord(found[0]):04x}"
 
-    return re.sub(_UNPRINTABLE, spelled, text)
+    return text if text.isprintable() else re.sub(_UNPRINTABLE, spelled, text)
 
 
 def is_utf8(name: str) -> bool:

@@ -42,3 +42,10 @@ def roles_of(names: tuple[str, ...]) -> Roles:
         next((name for name in METADATA if name in names), None),
         tuple(arrays),
     )
+
+
+@lru_cache(maxsize=1024)
+def probed_of(names: tuple[str, ...]) -> tuple[str, ...]:
+    """Those that probing reads."""
+    audio, text, meta, arrays = roles_of(names)
+    return tuple(name for name in names if name in (*audio, text, meta, *arrays))

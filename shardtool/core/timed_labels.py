@@ -4,27 +4,28 @@ import re
 from itertools import pairwise
 
 _NUMBER = r"\d+(?:[.,]\d+)?"
-_SPAN = re.compile(rf"({_NUMBER})[ \t]+({_NUMBER})(?:\s|$)")
-_LABEL_FIRST = re.compile(rf"\S+[ \t]+({_NUMBER})[ \t]+({_NUMBER})$")
-_TABBED = re.compile(rf"{_NUMBER}\t{_NUMBER}(?:\t|$)")
-_ONE_HTK_LABEL = re.compile(r"0 \d{6,} \S+")
-_FESTIVAL = re.compile(r"^#\s+\d+\.\d+(e[-+]\d+)?[ \t]+\d+[ \t]+\S", re.MULTILINE)
-_FULL_CONTEXT = re.compile(r"\w+\^\w+-\w+\+\w+=\w+[@/]")
+_SPAN = rf"({_NUMBER})[ \t]+({_NUMBER})(?:\s|$)"
+_LABEL_FIRST = rf"\S+[ \t]+({_NUMBER})[ \t]+({_NUMBER})$"
+_TABBED = rf"{_NUMBER}\t{_NUMBER}(?:\t|$)"
+_ONE_HTK_LABEL = r"0 \d{6,} \S+"
+_FESTIVAL = r"(?m)^#\s+\d+\.\d+(e[-+]\d+)?[ \t]+\d+[ \t]+\S"
+_FULL_CONTEXT = r"\w+\^\w+-\w+\+\w+=\w+[@/]"
 _LEAST_WHOLE_END = 10_000  # Smaller whole numbers are words, as in `1 2 3` and `1990 2000`.
 
 
 def is_timed(text: str, name: str) -> bool:
     """Whether a field holds labels as HTK, HTS, Festival, Audacity or TIMIT writes them."""
     text = text.strip()
-    if ("#" in text and _FESTIVAL.search(text)) or _FULL_CONTEXT.match(text):
+    if ("#" in text and re.search(_FESTIVAL, text)) or ("^" in text and re.match(_FULL_CONTEXT, text)):
         return True
-    if "\n" not in text and not _TABBED.match(text):  # A transcript too may begin with numbers.
-        return name.startswith("lab") and _ONE_HTK_LABEL.fullmatch(text) is not None
+    # A transcript too may begin with numbers.
+    if "\n" not in text and not ("\t" in text and re.match(_TABBED, text)):
+        return name.startswith("lab") and re.fullmatch(_ONE_HTK_LABEL, text) is not None
     # Audacity gives a label's frequencies after a backslash, and HTK may close with a dot.
     lines = [line.strip() for line in text.splitlines()]
     lines = [line for line in lines if line not in ("", ".") and line[0] != "\\"]
-    pattern = _SPAN if _SPAN.match(text) else _LABEL_FIRST
-    found = [span for line in lines if (span := pattern.match(line))]
+    pattern = _SPAN if re.match(_SPAN, text) else _LABEL_FIRST
+    found = [span for line in lines if (span := re.match(pattern, line))]
     spans = [[float(time.replace(",", ".")) for time in span.groups()] for span in found]
     if len(spans) < len(lines) or any(start > end for start, end in spans):
         return False

@@ -1,5 +1,6 @@
 """Chunks of samples, and the stages that they pass through."""
 
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from enum import Enum, IntEnum
 from functools import partial
@@ -10,14 +11,18 @@ import msgspec
 
 from ..base import limits
 from ..base.errors import DataError, ShardtoolError
-from ..core.ahead import ahead, in_batches, wanted_by
+from ..base.tasks import drain, errors_last
+from ..core.ahead import ahead, held_bytes, wanted_by
 from ..core.field import Field
+from ..core.roles import probed_of
 from ..core.sample import Sample
+from ..core.together import fetch_together
 
 CHUNK_BYTES = 2 * limits.MIB
 """Enough to make a stage's call cheap, and little enough to stay in the processor's cache."""
 
 _MOST_SAMPLES = 256
+_MOST_TOGETHER = 48
 _USUAL_FIELD_BYTES = 1 << 17
 
 
@@ -67,6 +72,16 @@ class Chunk:
             size += _USUAL_FIELD_BYTES if field.span or field.size is None else field.size
         self.items.append(sample)
         return size
+
+    def _fetch_together(self, whole: bool) -> bool:
+        """Read all of its bytes, or else what probing will. False unless they are small."""
+        samples = [item for item in self.items if type(item) is Sample]
+        if whole:
+            fields = self._read = [field for s in samples for field in s.fields.values()]
+        else:
+            unknown = [sample.fields for sample in samples if sample.num_frames is None]
+            fields = [each[name] for each in unknown for name in probed_of(tuple(each))]
+        return not samples or fetch_together([f for f in fields if f.data is None], whole)
 
 
 class Stage(msgspec.Struct, tag=True):
@@ -121,30 +136,40 @@ def flattened(chunks: Iterable[Chunk]) -> Iterator[Any]:
 
 def chunked(items: Iterable[Any], needs: Needs, most_bytes: int = CHUNK_BYTES) -> Iterator[Chunk]:
     """Small chunks come first, for whoever wants only a few samples."""
-    if needs > Needs.ROWS:
-        whole = needs > Needs.HEADERS
-        items = ahead(items, partial(wanted_by, whole=whole))
-        items = chain.from_iterable(in_batches(items, whole))
-    items, room = iter(items), 1
+    whole, room = needs > Needs.HEADERS, 1
+    with errors_last(ahead(items, partial(wanted_by, whole=whole)) if needs else items) as items:
+        while needs and (chunk := Chunk(list(islice(items, room)))).items:
+            if not chunk._fetch_together(whole):
+                items = chain(drain(deque(chunk.items)), items)
+                break
+            yield chunk
+            room = min(2 * room, _MOST_TOGETHER)
+        yield from _by_bytes(items, needs, most_bytes) if whole else _by_count(items, most_bytes)
+
+
+def _by_count(items: Iterator[Any], most_bytes: int) -> Iterator[Chunk]:
+    room = 1
+    while some := list(islice(items, room)):
+        last = some[-1]
+        yield Chunk(some)
+        # Samples from a stream come with their bytes, and probing a zip's member reads it whole.
+        room = min(2 * room, _MOST_SAMPLES, most_bytes // (held_bytes(last) + 1) + 1)
+
+
+def _by_bytes(items: Iterator[Any], needs: Needs, most_bytes: int) -> Iterator[Chunk]:
+    room, fetches = 1, needs is Needs.ALL
     while True:
         chunk, size = Chunk([]), 0
         try:
-            if needs < Needs.CONTENT:
-                chunk.items.extend(islice(items, room))
-            else:
-                for item in islice(items, room):
-                    if type(item) is not Sample:
-                        chunk.items.append(item)
-                    elif (size := size + chunk._take(item, needs is Needs.ALL)) >= most_bytes:
-                        break
+            for item in islice(items, room):
+                if type(item) is not Sample:
+                    chunk.items.append(item)
+                elif (size := size + chunk._take(item, fetches)) >= most_bytes:
+                    break
         except ShardtoolError:  # Whatever is wrong with earlier samples is told first.
             yield chunk
             raise
         if not chunk.items:
             return
-        last = chunk.items[-1]
         yield chunk
-        # Samples from a stream come with their bytes, and probing a zip's member reads it whole.
-        fields = last.fields.values() if type(last) is Sample and needs < Needs.CONTENT else ()
-        held = sum(len(field.data or field.fetched or b"") for field in fields)
-        room = min(2 * room, _MOST_SAMPLES, most_bytes // (held + 1) + 1)
+        room = min(2 * room, _MOST_SAMPLES)

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from ..base.errors import ShardtoolError, UsageError
-from ..base.tasks import R, T, drain
+from ..base.errors import UsageError
+from ..base.tasks import R, T, drain, errors_last
 from .cores import usable_cores
 
 if TYPE_CHECKING:
@@ -58,23 +58,13 @@ class Workers(msgspec.Struct, frozen=True):
 
         An executor's worker first checks that it sees the task's `files`.
         """
-        failures: list[ShardtoolError] = []
+        with errors_last(tasks) as tasks:
+            if self.executor is None:
+                yield from self._on_cores(function, tasks, seconds)
+            else:
+                from .cluster import executor_map
 
-        def until_failure() -> Iterator[T]:
-            """Whatever is wrong with earlier tasks is told first."""
-            try:
-                yield from tasks
-            except ShardtoolError as error:
-                failures.append(error)
-
-        if self.executor is None:
-            yield from self._on_cores(function, until_failure(), seconds)
-        else:
-            from .cluster import executor_map
-
-            yield from executor_map(self.executor, function, until_failure(), self.jobs, files)
-        if failures:
-            raise failures[0]
+                yield from executor_map(self.executor, function, tasks, self.jobs, files)
 
     def _on_cores(
         self, function: Callable[[T], R], tasks: Iterator[T], seconds: Callable[[T], float]

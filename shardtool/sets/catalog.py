@@ -7,7 +7,7 @@ import struct
 from bisect import bisect_right
 from collections.abc import Collection, Iterator
 from contextlib import suppress
-from itertools import islice
+from itertools import accumulate, islice
 from math import isqrt
 
 import msgspec
@@ -46,23 +46,20 @@ class _Trailer(msgspec.Struct):
 
 def records_of(rows: bytes, samples: list[Sample]) -> Records:
     """Empty if a number is too large for its record, so that the set gets no catalog."""
-    records, offset = [], 0
+    lines, keys = rows.split(b"\n"), [sample.key for sample in samples]
+    columns = (
+        accumulate([len(line) + 1 for line in lines], initial=0),
+        map(len, lines),
+        map(xxh32_intdigest, lines),
+        map(xxh32_intdigest, map(str.encode, keys)),
+        [sample.num_samples or 0 for sample in samples],
+        [sample.sample_rate or 0 for sample in samples],
+        [sample.num_frames or 0 for sample in samples],
+    )
     try:
-        for row, sample in zip(rows.split(b"\n"), samples, strict=False):
-            record = _pack_but_shard(
-                offset,
-                len(row),
-                xxh32_intdigest(row),
-                xxh32_intdigest(sample.key.encode()),
-                sample.num_samples or 0,
-                sample.sample_rate or 0,
-                sample.num_frames or 0,
-            )
-            records.append((sample.key, record))
-            offset += len(row) + 1
+        return list(zip(keys, map(_pack_but_shard, *columns), strict=True))
     except struct.error:
         return []
-    return records
 
 
 class Writer:

@@ -145,7 +145,9 @@ class Pairs:
                     yield from (ignored(prefix + first + ending) for _, ending in fields)
                     continue
                 key, stem = prefix + first + rest, folder + first
-                located = {name: locate(stem + ending) for name, ending in fields}
+                located = {}
+                for name, ending in fields:  # A comprehension would be a call.
+                    located[name] = locate(stem + ending)
                 if rest or self._renamed or len(located) < len(fields) or not stem.isascii():
                     paths = [stem + ending for _, ending in fields]
                     yield self._checked(key, split, located, paths)

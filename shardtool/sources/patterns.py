@@ -2,7 +2,6 @@
 
 import os
 import re
-import string
 from contextlib import suppress
 
 from .. import storage
@@ -47,6 +46,8 @@ def expand(source: str) -> list[str]:
 
 def _count(pattern: str) -> int:
     """How many names the braces stand for. `braceexpand` makes them all before it gives one."""
+    import string
+
     outer: list[tuple[int, int]] = []
     earlier, current = 0, 1  # Names from the alternatives before this one, and from this one.
     for token in re.finditer(rf"\\.|{_RANGE}|[{{,}}]", pattern):

@@ -32,7 +32,7 @@ def set_aside_if_timed(sample: Sample, name: str) -> bool:
 
 def _is_timit(text: str, sample: Sample) -> bool:
     """Whether it begins with 0 and about the audio's length in samples."""
-    if not (found := re.match(r"0 (\d{4,9}) ", text)):
+    if not (found := text[:2] == "0 " and re.match(r"0 (\d{4,9}) ", text)):
         return False
     fields = {name: sample.fields[name] for name in sample.roles.audio}
     audio = Sample(key=sample.key, fields=fields)

@@ -80,7 +80,9 @@ def _entries(root: str, prefix: str, files: Files, is_output: bool = False) -> I
         yield from unfinished_in(f"{root}/{prefix}".rstrip("/"), files)
     yield Folder(prefix, names)
     run: list[str] = []
-    siblings = Siblings(names)
+    siblings, listed = Siblings(names), "\0".join(["", *names])
+    if "/" not in listed and "\0." not in listed:
+        run, names = names, []
     for name in names:
         if name[0] == "." or name == "__MACOSX/":
             if not storage.is_staged(name) and name != f"{RUNS}/":

@@ -5,8 +5,8 @@ from typing import Any
 
 import msgspec
 
-from ..audio import mend
 from ..audio.convert import Conversion, convert
+from ..audio.probe import is_usual
 from ..audio.probe import probe as probe_audio
 from ..audio.view import View
 from ..base import gz
@@ -41,25 +41,17 @@ class StoreAudio(Stage):
         return 1e-3 if self.conversion else 0
 
     def each(self, sample: Sample) -> list[Any] | None:
-        audio = roles_of(tuple(sample.fields)).audio
-        for name in audio if self.formats else audible(audio, sample.fields):
-            field = sample.fields[name]
-            if (
-                self.conversion is not None
-                or field.span is not None
-                or field.channel is not None
-                or (self.formats and name not in self.formats)
-                or not mend.is_usual(
-                    name,
-                    field.peek(),
-                    field.size or 0,
-                    field.read_at,
-                    field.codec,
-                    sample.num_samples,
-                )
-            ):
-                self._refuse_stale_features(sample)
-                return [*_store(sample, self.conversion, self.formats), sample]
+        fields, formats = sample.fields, self.formats
+        audio = roles_of(tuple(fields))[0]
+        for name in audio if formats else audible(audio, fields):
+            field = fields[name]
+            is_copied = self.conversion is field.span is field.channel is None
+            if is_copied and (not formats or name in formats):
+                head, size = field.data or field.fetched or field.peek(), field.size or 0
+                if is_usual(name, head, size, field.read_at, field.codec, sample.num_samples):
+                    continue
+            self._refuse_stale_features(sample)
+            return [*_store(sample, self.conversion, formats), sample]
         return None
 
     def _refuse_stale_features(self, sample: Sample) -> None:
@@ -124,6 +116,8 @@ class _Storing(msgspec.Struct):
 
     def stored(self, name: str) -> tuple[str, Field]:
         """How the field's name is to end, and the field itself if its bytes stay as they are."""
+        from ..audio import mend
+
         field, conversion = self.sample.fields[name], self.conversion
         content = plain(name, field)
         if field.is_cut:

@@ -83,14 +83,14 @@ def read_file(path: str, limit: int, whole: int) -> tuple[bytes, int, int]:
     return data, size, _version(found)
 
 
-def read_files(paths: list[str], limit: int, whole: int) -> list[tuple[bytes, int, int]]:
-    """`read_file` of each, in fewer steps. If any of them would fail, nothing."""
+def read_files(paths: list[str], whole: int) -> list[tuple[bytes, int, int]]:
+    """`read_file` of each, in fewer steps and with no limit. If any would fail, nothing."""
     descriptors: list[int] = []
     try:
         descriptors += map(os.open, paths, repeat(_READ))
         found = list(map(os.fstat, descriptors))
         sizes = [each.st_size for each in found]
-        if max(sizes) > limit or not all(map(stat.S_ISREG, {each.st_mode for each in found})):
+        if not all(map(stat.S_ISREG, {each.st_mode for each in found})):
             return []
         counts = [size if size <= whole else START_BYTES for size in sizes]
         contents = list(map(os.read, descriptors, counts))

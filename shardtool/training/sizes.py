@@ -4,8 +4,9 @@ import os
 import struct
 from array import array
 from collections.abc import Callable, Iterable
-from itertools import islice
+from itertools import compress, islice
 from math import nan
+from operator import eq
 from typing import NamedTuple
 
 import numpy as np
@@ -58,9 +59,8 @@ def gather(found: Iterable[Size], keys: list[str] | None = None) -> tuple[Sizes,
     in_order, digest, last = iter(sorter), xxh3_64(), ""
     while some := list(islice(in_order, 4096)):
         names, more_frames, more_seconds, more_places = zip(*some, strict=True)
-        for key, before in zip(names, (last, *names), strict=False):
-            if key == before:
-                raise DataError("the key is used twice", key=key, remedy="give each sample once")
+        for key in compress(names, map(eq, names, (last, *names))):
+            raise DataError("the key is used twice", key=key, remedy="give each sample once")
         frames.extend(more_frames)
         seconds.extend(more_seconds)
         places.extend(more_places)

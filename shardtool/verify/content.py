@@ -5,9 +5,9 @@ from typing import Any
 
 import msgspec
 
-from ..audio import mend
 from ..audio.info import AudioInfo
 from ..audio.names import VIDEO_EXTENSIONS
+from ..audio.probe import is_usual
 from ..audio.view import Source, View
 from ..base.errors import DataError, MissingExtraError, ShardtoolError, UntrustedError
 from ..base.text import decode_text
@@ -77,7 +77,8 @@ class Examiner(msgspec.Struct, frozen=True, kw_only=True):
 
     def _check_transcript(self, name: str, field: Field, text: str | None) -> DataError | None:
         data = text_bytes(name, field)
-        self._refuse_utf16(field, data)
+        if not data.isascii():
+            self._refuse_utf16(field, data)
         # Text that a row gave, or that packing stored, is UTF-8 whatever the source's encoding.
         if decode_text(data, self.encoding if text is None else None).strip():
             return None
@@ -119,7 +120,8 @@ def _check_audio(
     sample: Sample, name: str, field: Field, examined: Examined, is_main: bool
 ) -> DataError | None:
     """`is_main` marks the sample's own audio, which is what its lengths are about."""
-    source = plain(name, field).source()
+    content = plain(name, field)
+    source = content.source()
     levels = _measure()(source, field.span, field.channel)
     info = levels.info
     if is_main:
@@ -127,10 +129,10 @@ def _check_audio(
         if sample.num_samples not in (None, info.num_samples):
             lengths = f"{info.num_samples} samples, not the index's {sample.num_samples}"
             raise DataError(f"it decodes to {lengths}")
-    is_usual = type(source) is bytes and mend.is_usual(
-        name, source, len(source), field.read_at, info.codec, info.num_samples
-    )
-    if not is_usual and _is_member(field) and (doubt := _check_for_others(name, source, info)):
+    head = source if type(source) is bytes else content.peek()
+    size, named = content.size or 0, name if "." not in name else extension(name)
+    is_plain = is_usual(named, head, size, content.read_at, info.codec, info.num_samples)
+    if not is_plain and _is_member(field) and (doubt := _check_for_others(named, source, info)):
         examined.add(sample.locate(doubt, name), "warning")
     if field.declared and (claim := false_claim(field, info.num_samples / info.sample_rate)):
         return DataError(f"the table's duration is wrong: {claim}", code="wrong-duration")
@@ -148,12 +150,11 @@ def _is_member(field: Field) -> bool:
     return is_in_tar and field.compression != "zip" and not field.is_cut
 
 
-def _check_for_others(name: str, source: Source, info: AudioInfo) -> DataError | None:
+def _check_for_others(named: str, source: Source, info: AudioInfo) -> DataError | None:
     """Raise if soundfile would not read all of it; return what else may trouble a reader."""
-    view, named = View.of(source), extension(name)
-    if mend.is_usual(named, view.head, view.size, view.read, info.codec, info.num_samples):
-        return None
-    remedy = "`pack` mends it"
+    from ..audio import mend
+
+    view, remedy = View.of(source), "`pack` mends it"
     if flaw := mend.find_flaw(view, info.codec):
         from ..audio.sndfile import announced_length
 

@@ -31,7 +31,7 @@ ENDINGS = {
 """Each layout's module, and how the names of its tables end. The first to recognise one gets it."""
 
 _ALL_ENDINGS = tuple({ending for endings in ENDINGS.values() for ending in endings})
-_TAILS = {ending[-4:] for ending in _ALL_ENDINGS}
+_HINTS = [e for e in _ALL_ENDINGS if not any(other in e for other in _ALL_ENDINGS if other != e)]
 _MISSES = 64  # After so many files in a row that are no tables, no more of their kind are opened.
 
 
@@ -76,12 +76,10 @@ def hints_at_table(family: list[str]) -> bool:
 
 def candidates(names: list[str]) -> list[str]:
     """The names in a folder that tables may have. This is all that a plain folder pays."""
-    if _TAILS.isdisjoint(map(str.lower, {name[-4:] for name in names})):
-        return []
     listed = "\0".join(names).lower()
-    endings = tuple(ending for ending in _ALL_ENDINGS if ending in listed)
-    if not endings:
+    if not any(map(listed.__contains__, _HINTS)):
         return []
+    endings = tuple(ending for ending in _ALL_ENDINGS if ending in listed)
     from ..pairs import is_audio_name
 
     found = [name for name in names if name[0] != "." and name.lower().endswith(endings)]

@@ -16,12 +16,9 @@ _LARGEST_SIZE = 8**11 - 1
 
 # Name, the size's digits and what ends them, checksum, type, and the first byte of the prefix.
 _unpack = struct.Struct("100s24x11sB12x8sc188xB166x").unpack
-# Name, mode and owners, size, time, checksum, type, magic and version, prefix.
-_pack = struct.Struct("100s24s12s12s8sc100x8s80x155s12x").pack
-_MODE_AND_OWNERS = b"0000644\0" + 2 * b"0000000\0"
-_TIME = b"00000000000\0"
-_USTAR = b"ustar\x0000"
-_FIXED_SUM = sum(_MODE_AND_OWNERS + _TIME + _USTAR + b" " * 8)
+_OWNERS_AND_SIZE = b"0000644\0" + 2 * b"0000000\0" + b"%011o"
+# After the size's digits: time, checksum, type, magic and version, prefix.
+_pack_rest = struct.Struct("x12s8sc100x8s80x155s12x").pack
 
 
 def encode(name: str, size: int) -> bytes:
@@ -53,12 +50,16 @@ def stored_size(name: str, size: int) -> int:
 
 
 def _block(name: bytes, size: int, prefix: bytes = b"", kind: bytes = b"0") -> bytes:
-    octal = b"%011o" % size
+    start = name.ljust(NAME_BYTES, b"\0") + _OWNERS_AND_SIZE % size
     # Adler-32's low half is one more than the sum of the bytes, and ten times faster to get.
-    total = _FIXED_SUM + (adler32(name + octal + kind) & 0xFFFF) - 1
-    if prefix:
-        total += sum(prefix)
-    return _pack(name, _MODE_AND_OWNERS, octal, _TIME, b"%06o\0 " % total, kind, _USTAR, prefix)
+    return start + _rest((adler32(start) & 0xFFFF) - 1, prefix, kind)
+
+
+@lru_cache(maxsize=1 << 12)
+def _rest(sum_before: int, prefix: bytes, kind: bytes) -> bytes:
+    time, magic = b"00000000000", b"ustar\x0000"
+    total = sum_before + sum(time + b" " * 8 + kind + magic + prefix)
+    return _pack_rest(time, b"%06o\0 " % total, kind, magic, prefix)
 
 
 def _record(keyword: bytes, value: bytes) -> bytes:
