@@ -24,7 +24,7 @@ def command(source: str, name: str, **given: Any) -> None:
     from shardtool.sets.scan import split_name
 
     key, field = split_name(name)
-    dataset = options.open_dataset((source,), **given).replace(needs_time_axis=False)
+    dataset = options.open_dataset((source,), **given).with_settings(needs_time_axis=False)
     chunks = dataset.find(key, dataset.new_report()).pieces(field or None)
     if sys.stdout.isatty():
         try:

@@ -253,7 +253,7 @@ def open_dataset(
     dataset = Dataset(*sources, keys=kept, exclude=excluded, texts=texts, **options)
     out = click.get_current_context().params.get("out") or "-"
     if out != "-" and storage.is_file(out):  # It is going to be replaced, so it must be no input.
-        dataset = dataset.replace(output=storage.real(out))
+        dataset = dataset.with_settings(output=storage.real(out))
         if options.get("limit"):  # The pass may not get as far as that file.
             deque(dataset.unopened(), 0)
     return dataset

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing
 from copy import copy
 from functools import partial
 from itertools import chain, islice
@@ -13,7 +12,7 @@ import msgspec
 from . import storage
 from .base.errors import DataError, MissingKeyError, ShardtoolError, UsageError, whole_number
 from .base.frames import KALDI, Framing
-from .base.report import Notes, Report
+from .base.report import Notes, Report, Seen
 from .base.tasks import R
 from .base.text import codec_of
 from .core.rows import RowFile
@@ -27,7 +26,7 @@ from .sources.settings import Found, Settings, Times
 from .stages.apply import Apply
 from .stages.order import Order, Rank, Sort
 from .stages.probe import ChooseChannel, MendCutWavs, Probe, SetTimeAxis
-from .stages.select import ChooseKeys, Limit, Selection, Where, split_names
+from .stages.select import ChooseKeys, Limit, Selection, TellSplits, Where, split_names
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -124,12 +123,13 @@ class Dataset:
         self._framing: Final = Framing(frame_length, frame_shift)
         self._memory: Final = _Memory(Report(skip_bad))
 
-    def replace(self, **changes: Any) -> Self:
-        """A copy with other attributes or `Settings`. Its passes count as this dataset's."""
-        other = copy(self)
-        settings = {name: changes.pop(name) for name in list(changes) if hasattr(Settings, name)}
-        vars(other).update(changes, settings=msgspec.structs.replace(self.settings, **settings))
+    def replace(self, **attributes: Any) -> Self:
+        """A copy, whose passes count as this dataset's."""
+        vars(other := copy(self)).update(attributes)
         return other
+
+    def with_settings(self, **changes: Any) -> Self:
+        return self.replace(settings=msgspec.structs.replace(self.settings, **changes))
 
     @property
     def notes(self) -> Notes:
@@ -198,37 +198,11 @@ class Dataset:
         """
         return self.run([Apply(function, Needs.CONTENT if content else Needs.ROWS)], **options)
 
-    def map_unmixed(
-        self, function: Callable[[Sample], R], *, content: bool, report: Report
-    ) -> Iterator[R]:
-        """Like `map`, for a job that makes one result of all samples. See `unmixed`."""
-        return self.unmixed(
-            self.map(partial(_with_split, function), content=content, report=report)
-        )
-
-    def unmixed(self, results: Iterable[tuple[str | None, R]]) -> Iterator[R]:
-        """Results, given with their splits. Held-out data is merged only on request."""
-        splits = set[str | None]()
-        if self.options.get("limit") and not self.may_merge_splits:
-            splits.update(self._listed_splits())  # The pass may end within the first.
-        for split, result in results:
-            splits.add(split)
-            if len(splits) > 1 and not self.may_merge_splits:
-                splits.update(self._listed_splits())
-                example = min(filter(None, splits), key=lambda name: ("train" not in name, name))
-                raise UsageError(
-                    f"the source has several splits: {split_names(splits)}",
-                    remedy=f"choose with --where split={example}, or merge them with --all-splits "
-                    f'(in Python, where="split={example}" or all_splits=True)',
-                )
-            yield result
-
     def rows(self, report: Report | None = None) -> Iterator[bytes]:
         """The manifest, a JSON object at a time."""
         if self.order is None:
             return self.map(to_row, content=False, report=report)
-        report = report or self.new_report()
-        return self._checked(self._start([], report, as_rows=True), report)
+        return self._checked(report or self.new_report(), [], as_rows=True)
 
     def run(
         self,
@@ -237,14 +211,20 @@ class Dataset:
         *,
         probed: bool = True,
         rescan: bool = False,
+        unmixed: bool = False,
     ) -> Generator[Any, None, None]:
         """One pass: the chosen samples through `stages`.
 
         Unless `probed`, they may lack their lengths and text. `rescan` has each shard compared
-        with its index.
+        with its index. `unmixed` is for a job that makes one result of all samples, into which
+        held-out data is merged only on request.
         """
         report = report or self.new_report()
-        return self._checked(self._start(stages, report, probed, rescan), report)
+        if unmixed and not self.may_merge_splits:
+            stages, report.on_seen = [TellSplits(), *stages], self._refuse_mixed
+            if self.options.get("limit"):  # The pass may end within the first.
+                report.seen.chosen_splits.update(self._listed_splits())
+        return self._checked(report, stages, probed=probed, rescan=rescan)
 
     def unopened(self) -> Iterator[Found]:
         """What the source holds, with its shards still closed. Nothing, if that is a pipe."""
@@ -303,13 +283,13 @@ class Dataset:
         settings = msgspec.structs.replace(self.settings, few_keys=selection.few_keys)
         source = self._read(settings, finds_axes="time_axis" not in options)
         opening = engine.OpenShards(rescan, report.skip_bad, marks=limit is not None)
-        with closing(engine.run(source, [*own, *stages], self.workers, report, opening)) as results:
-            yield from results
+        return engine.run(source, [*own, *stages], self.workers, report, opening)
 
     def _checked(
-        self, results: Generator[R, None, None], report: Report
-    ) -> Generator[R, None, None]:
+        self, report: Report, stages: Sequence[Stage], **how: bool
+    ) -> Generator[Any, None, None]:
         """The results of a pass, and afterwards the checks that only a whole pass allows."""
+        results = self._start(stages, report, **how)
         self._memory.running += 1
         try:
             first = list(islice(results, 1))
@@ -341,6 +321,16 @@ class Dataset:
                 yield (item.entry and item.entry.split) or item.split
             elif isinstance(item, Sample):
                 yield item.split
+
+    def _refuse_mixed(self, seen: Seen) -> None:
+        if len(seen.chosen_splits) > 1:
+            splits = seen.chosen_splits.union(self._listed_splits())
+            example = min(filter(None, splits), key=lambda name: ("train" not in name, name))
+            raise UsageError(
+                f"the source has several splits: {split_names(splits)}",
+                remedy=f"choose with --where split={example}, or merge them with --all-splits "
+                f'(in Python, where="split={example}" or all_splits=True)',
+            )
 
     def _check_split_names(self) -> None:
         """Before any sample is given, where the source allows. The end of a pass checks again."""
@@ -395,10 +385,6 @@ def _recorded(given: dict[str, Any]) -> dict[str, Any]:
     defaults = Dataset.__init__.__kwdefaults__ or {}
     names = (name for name in defaults if name not in ("jobs", "executor"))
     return {name: given[name] for name in names if given[name] not in (defaults[name], None)}
-
-
-def _with_split(function: Callable[[Sample], R], sample: Sample) -> tuple[str | None, R]:
-    return sample.split, function(sample)
 
 
 def _several(names: Any) -> Any:

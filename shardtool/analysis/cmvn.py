@@ -17,7 +17,7 @@ def gather(dataset: Dataset, features: Features) -> tuple[Cmvn, int, Kind | None
     """
     total, count, report = Cmvn(), 0, dataset.new_report()
     first: tuple[str, Kind] | None = None
-    summed = dataset.map_unmixed(partial(_sums, features), content=True, report=report)
+    summed = dataset.map(partial(_sums, features), report=report, unmixed=True)
     for key, kind, sums in summed:
         first = first or (key, kind)
         if kind != first[1]:

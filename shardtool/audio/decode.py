@@ -13,7 +13,6 @@ from .identify import Stream, identify
 from .info import AudioInfo, depth_of, not_finite
 from .pcm import PcmReader, to_float
 from .reader import CACHED_FRAMES, OneChannel, Reader, Span, concatenate
-from .spans import for_spans
 from .view import Source, View
 
 _INT16 = np.dtype("<i2")
@@ -100,6 +99,8 @@ def open_audio(source: Source, *, whole: bool = True, channel: int | None = None
     if whole:
         reader = reader_for(*identify(view))
     else:
+        from .spans import for_spans
+
         reader = for_spans(view, lambda: reader_for(*identify(view), whole=False))
     return reader if channel is None else OneChannel(reader, channel)
 

@@ -1,7 +1,7 @@
 """What a run has to tell besides its results: counts, notes and problems."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby
 from typing import Any
 
@@ -69,6 +69,7 @@ class Seen(msgspec.Struct):
     open_shards: int = 0
     is_cut_short: bool = False
     """Whether a limit ended the pass."""
+    chosen_splits: set[str | None] = set()
     # Of the names that the options give:
     names: set[str] = set()
     splits: set[str | None] = set()
@@ -95,6 +96,8 @@ class Report:
         self.notes = Notes()
         self.problems: list[DataError] = []
         self.seen = Seen()
+        self.on_seen: Callable[[Seen], None] | None = None
+        """May stop the pass, before the samples that were seen are given."""
 
     def take(self, items: Iterable[Any]) -> Iterator[Any]:
         """The items that are results."""
@@ -105,8 +108,12 @@ class Report:
             for event in run:
                 if isinstance(event, DataError):
                     self.reject(event)
+                elif isinstance(event, Note):
+                    self.notes.add(event)
                 else:
-                    self.notes.add(event) if isinstance(event, Note) else self.seen.add(event)
+                    self.seen.add(event)
+                    if self.on_seen:
+                        self.on_seen(self.seen)
 
     def reject(self, problem: DataError) -> None:
         """Raise, or under `skip_bad` carry on."""

@@ -16,7 +16,9 @@ _LEAST_WHOLE_END = 10_000  # Smaller whole numbers are words, as in `1 2 3` and 
 def is_timed(text: str, name: str) -> bool:
     """Whether a field holds labels as HTK, HTS, Festival, Audacity or TIMIT writes them."""
     text = text.strip()
-    if ("#" in text and re.search(_FESTIVAL, text)) or ("^" in text and re.match(_FULL_CONTEXT, text)):
+    if ("#" in text and re.search(_FESTIVAL, text)) or (
+        "^" in text and re.match(_FULL_CONTEXT, text)
+    ):
         return True
     # A transcript too may begin with numbers.
     if "\n" not in text and not ("\t" in text and re.match(_TABBED, text)):

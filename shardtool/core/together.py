@@ -15,11 +15,11 @@ _SMALL_BYTES = 1 << 16
 
 
 def fetch_together(fields: list[Field], whole: bool) -> bool:
-    """`fetch` or else `peek` of each. If False, reading them singly will fetch or report the rest."""
+    """`fetch` or else `peek` of each. If False, reading them singly fetches or reports the rest."""
     paths = [f.path for f in fields if f.path and not (f.fetched or f.span or f.stamp)]
     if not 0 < len(paths) == len(fields) <= _MOST_FILES or "://" in "".join(paths):
         return False
-    if not all([field.offset is field.xxh3 is None for field in fields]):
+    if set(map(attrgetter("offset", "xxh3"), fields)) != {(None, None)}:
         by_tar = groupby(fields, attrgetter("path"))
         return whole and all(_fetch_members(path, list(members)) for path, members in by_tar)
     read = storage.read_files(paths, _SMALL_BYTES if whole else storage.START_BYTES)

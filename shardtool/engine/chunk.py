@@ -18,7 +18,7 @@ from ..core.roles import probed_of
 from ..core.sample import Sample
 from ..core.together import fetch_together
 
-CHUNK_BYTES = 2 * limits.MIB
+CHUNK_BYTES = limits.MIB // 2
 """Enough to make a stage's call cheap, and little enough to stay in the processor's cache."""
 
 _MOST_SAMPLES = 256

@@ -80,7 +80,7 @@ def write_index(
             if old is not None and time_axis is None:
                 time_axis = _chosen_axis(folder, old)
         dataset = Dataset(folder, encoding=encoding, time_axis=time_axis, **workers)
-        dataset = dataset.replace(use_index=False)
+        dataset = dataset.with_settings(use_index=False)
         run = Run(command="index", options=dataset.options | ({"rebuild": True} if rebuild else {}))
         built = _build(folder, names, dataset, old or SetIndex.of([]), run)
     if was_unfinished:

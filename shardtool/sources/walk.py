@@ -51,7 +51,8 @@ def walk(root: str, files: Files, avoid: str | None = None) -> Iterator[Step]:
             real = storage.real(path) if is_link else real_parent + path[path.rindex("/") :]
             if real == avoid:
                 continue
-            if real in visited or _is_reached_anyway(real, real_root, item):
+            is_moved = real != f"{real_root}/{item[:-1]}"
+            if real in visited or (is_moved and _is_reached_anyway(real, real_root, item)):
                 yield Note("link(s) not followed, as they loop or repeat a folder", item)
             else:
                 visited.add(real)

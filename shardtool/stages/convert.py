@@ -45,7 +45,7 @@ class StoreAudio(Stage):
         audio = roles_of(tuple(fields))[0]
         for name in audio if formats else audible(audio, fields):
             field = fields[name]
-            is_copied = self.conversion is field.span is field.channel is None
+            is_copied = self.conversion is None and field.span is None and field.channel is None
             if is_copied and (not formats or name in formats):
                 head, size = field.data or field.fetched or field.peek(), field.size or 0
                 if is_usual(name, head, size, field.read_at, field.codec, sample.num_samples):

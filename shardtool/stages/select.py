@@ -236,6 +236,13 @@ class Where(Stage):
         return ()
 
 
+class TellSplits(Stage):
+    def apply(self, chunk: Chunk) -> Chunk:
+        splits = {item.split for item in chunk.items if type(item) is Sample}
+        chunk.items.insert(0, Seen(chosen_splits=splits))
+        return chunk
+
+
 class Limit(Stage):
     """Past the last sample it reads on only for what may still change the verdict.
 

@@ -102,7 +102,7 @@ def leaks(
     if between_splits and b is not None:
         raise UsageError("--between-splits is for one source, not two")
     given = (source for source in (a, b) if source is not None)
-    datasets = [opened(source, options).replace(needs_time_axis=False) for source in given]
+    datasets = [opened(source, options).with_settings(needs_time_axis=False) for source in given]
     search = _Search(datasets, kinds, between_splits)
     obstacles = {kind: reason for kind in kinds if (reason := search.obstacle(kind))}
     notes = [f"not compared by {kind}: {reason}" for kind, reason in obstacles.items()]

@@ -107,7 +107,7 @@ def _rereadable(dataset: Dataset) -> Iterator[Dataset]:
             open(copy, "wb") as file,
         ):
             shutil.copyfileobj(stream, file)
-        yield dataset.replace(sources=[copy], pipe_copy=copy)
+        yield dataset.replace(sources=[copy]).with_settings(pipe_copy=copy)
     finally:
         storage.remove(copy)
 

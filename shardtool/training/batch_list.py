@@ -31,7 +31,7 @@ class BatchList:
 
     def _read(self, dataset: Dataset, budget: Budget) -> Iterator[Size]:
         size_of, report = partial(_size_of, budget), dataset.new_report()
-        for found, is_stored in dataset.map_unmixed(size_of, content=False, report=report):
+        for found, is_stored in dataset.map(size_of, content=False, report=report, unmixed=True):
             self.are_stored &= is_stored
             yield found
 

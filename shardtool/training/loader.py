@@ -158,7 +158,7 @@ class Loader:
         self, dataset: Dataset, budget: Budget, checks: Checks, rows: RowFile
     ) -> Iterator[Size]:
         entry_of = partial(_entry, self._pipeline, budget, checks.vocabulary)
-        for entry in dataset.map_unmixed(entry_of, content=False, report=checks.report):
+        for entry in dataset.map(entry_of, content=False, report=checks.report, unmixed=True):
             if isinstance(entry, str):
                 checks.drop(entry)
                 continue

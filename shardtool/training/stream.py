@@ -39,7 +39,7 @@ def examples(
     dataset, pipeline = opened(source, options), Pipeline(steps, inputs)
     report = dataset.new_report()
     checks = Checks(steps, report, max_dropped)
-    for sample in dataset.unmixed((each.split, each) for each in dataset.run([], report)):
+    for sample in dataset.run([], report, unmixed=True):
         try:
             if (outline := pipeline.outline(sample)) is None:
                 checks.drop(sample.key)

@@ -116,8 +116,10 @@ class Vocabulary:
             raise UsageError(f"unknown toolkit {toolkit!r}", remedy="use wenet or paddle")
         space, first, last = _CONVENTIONS[toolkit]
         counts = Counter[str]()
-        report, texts = dataset.new_report(), dataset.replace(needs_time_axis=False)
-        for key, text in texts.map_unmixed(attrgetter("key", "text"), content=False, report=report):
+        report, texts = dataset.new_report(), dataset.with_settings(needs_time_axis=False)
+        for key, text in texts.map(
+            attrgetter("key", "text"), content=False, report=report, unmixed=True
+        ):
             if text is None:
                 report.notes.add(Note("sample(s) without a transcript", key))
             elif toolkit is None:

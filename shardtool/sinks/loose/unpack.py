@@ -59,7 +59,7 @@ def unpack(source: Sources | Dataset, out: Source, *, layout: str = "plain", **o
     if layout not in LAYOUTS:
         raise UsageError(f"unknown layout {layout!r}", remedy=f"use {', '.join(LAYOUTS)}")
     folder = storage.real(os.fspath(out))
-    dataset = opened(source, options).replace(avoid=folder, needs_time_axis=layout == "ctc")
+    dataset = opened(source, options).with_settings(avoid=folder, needs_time_axis=layout == "ctc")
     if layout == "plain":
         return _unpack_plain(dataset, folder)
     # Tables from an earlier run could not be extended, and loaders would miss the new samples.

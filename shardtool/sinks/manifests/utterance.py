@@ -60,7 +60,7 @@ def loose_path(name: str, field: Field) -> str | None:
 
 
 def utterances(dataset: Dataset, report: Report) -> Iterator[Utterance]:
-    return dataset.map_unmixed(_utterance, content=False, report=report)
+    return dataset.map(_utterance, content=False, report=report, unmixed=True)
 
 
 def all_or_none_transcribed(dataset: Dataset, report: Report) -> Iterator[Utterance]:

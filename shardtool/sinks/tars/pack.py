@@ -75,8 +75,7 @@ class _Packing:
         self._options.check_for_stream()
         if dataset.workers.executor is not None:
             raise UsageError("a cluster needs an output folder; one process writes a stream")
-        # A tar has no place for the names of splits.
-        samples = dataset.unmixed((sample.split, sample) for sample in self._samples([]))
+        samples = self._samples([], unmixed=True)  # A tar has no place for the names of splits.
         if (first := next(samples, None)) is None:  # Before anything that looks like a tar is out.
             raise self._nothing()
         with suppress(AttributeError, OSError):  # It may be no real file.
@@ -96,7 +95,7 @@ class _Packing:
 
     def to_folder(self, out: Source) -> PackSummary:
         options, real = self._options, storage.real(os.fspath(out))
-        self._dataset = dataset = self._dataset.replace(avoid=real)
+        self._dataset = dataset = self._dataset.with_settings(avoid=real)
         sources = [name if name[0] in "-<" else storage.real(name) for name in dataset.sources]
         if os.fspath(out) in ("", "-"):
             raise UsageError(f"{out!r} cannot name the output folder")
@@ -153,10 +152,10 @@ class _Packing:
 
         self._options, dataset = inherit(self._options, self._dataset, to.old.runs)
         self._old = ExistingSet(to.folder, to.old, dataset, self._options)
-        self._dataset = dataset.replace(time_axes=self._old.time_axes)
+        self._dataset = dataset.with_settings(time_axes=self._old.time_axes)
         return to
 
-    def _samples(self, stages: list[Stage]) -> Any:
+    def _samples(self, stages: list[Stage], unmixed: bool = False) -> Any:
         """Those to store, in order, before they are assigned to shards."""
         dataset, options, old = self._dataset, self._options, self._old
         options.check_needs(dataset)
@@ -181,7 +180,7 @@ class _Packing:
             NumberClasses(old.classes if old else Classes()),
         )
         probed = options.is_balanced or bool(options.split_by) or options.fbank
-        samples = dataset.run(stages, self._report, probed=probed)
+        samples = dataset.run(stages, self._report, probed=probed, unmixed=unmixed)
         return old.check_splits(samples) if old else samples
 
     def _storing(self) -> list[Stage]:
