@@ -17,7 +17,6 @@ _OVERSIZED_SHOWN = 20
     "bucketed|sorted|shuffled|name",
     "Like lengths together at random, shortest first, at random, or by key.",
     default="bucketed",
-    show_default=True,
 )
 @options.number("--sort-stop-epoch", least=0, help="Sorted for N epochs, and then shuffled.")
 @options.number("--epochs", default=1, help="To plan.")

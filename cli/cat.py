@@ -36,4 +36,4 @@ def command(source: str, name: str, **given: Any) -> None:
     else:
         for chunk in chunks:
             output.write_all(sys.stdout.buffer, chunk)
-    output.report(dataset.problems, ())
+    output.list_skipped(dataset.problems)

@@ -31,7 +31,7 @@ def command(out: str, format: str | None, **given: Any) -> None:
         output.refuse_terminal("a pickle")
     dataset = options.open_dataset(**given)
     with output.reading(dataset, "counting"), output.destination(out) as file:
-        counts = frames.collect(dataset.map(frames.key_and_frames, content=False))
+        counts = frames.count(dataset)
         if as_kaldi:
             output.write_lines(frames.kaldi_lines(counts), file)
         else:

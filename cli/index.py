@@ -29,6 +29,6 @@ def command(shards: tuple[str, ...], **given: Any) -> None:
     for folder in shard_folders(shards or (".",)):
         with output.progress_bar("indexing"):
             made, notes = write_index(folder, **given)
-        output.report([], notes)
+        output.note(*notes)
         samples, tars = counted(made.samples, "sample(s)"), counted(len(made.shardlist), "shard(s)")
         output.summarise(f"indexed {samples} in {tars} in {folder}")

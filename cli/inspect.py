@@ -6,8 +6,6 @@ import click
 from . import options, output, panels
 
 if TYPE_CHECKING:
-    from rich.table import Table
-
     from shardtool.core.sample import Sample
 
 _SHOWN_CHARACTERS = 1000
@@ -55,40 +53,26 @@ def command(as_json: bool, plot: str | None, trust_pickles: bool, **given: Any) 
     except BrokenPipeError:  # The text has lost its reader, but the plot is still wanted.
         inspection.save_plot()
     else:
-        output.report([], inspection.save_plot())
-        output.report(dataset.problems, dataset.notes.shown(output.is_quiet()))
+        output.note(*inspection.save_plot())
+        output.report(dataset)
     if inspection.failed:
         raise click.exceptions.Exit(1)
 
 
 def _show(sample: "Sample", described: dict[str, Any]) -> None:
     from rich.console import Console
-    from rich.text import Text
-
-    from shardtool.base.text import printable
-
-    console = Console(highlight=False)
-    with console.capture() as captured:  # Left to itself, rich exits with 1 on a closed pipe.
-        split = "" if sample.split is None else f"  {sample.split}"
-        console.print(Text.assemble((printable(sample.key), "bold"), (printable(split), "dim")))
-        console.print(_table(sample, described["fields"], console.width))
-    lines = (line.rstrip() for line in captured.get().splitlines())
-    shown = "\n".join([*lines, "", ""])
-    output.write_all(sys.stdout.buffer, shown.encode(console.encoding, "backslashreplace"))
-
-
-def _table(sample: "Sample", fields: dict[str, dict[str, Any]], width: int) -> "Table":
     from rich.table import Table
     from rich.text import Text
 
     from shardtool.base.text import printable
 
+    console, fields = Console(highlight=False), described["fields"]
     table = Table(box=None, show_header=False, padding=(0, 0, 0, 2))
     table.add_column(style="cyan", min_width=4, overflow="fold")
     table.add_column(style="dim", justify="right", min_width=8, no_wrap=True)
     table.add_column(overflow="fold")
     names = max([4, *(panels.cells(printable(name)) for name in fields)])
-    columns = min(max(width - names - _LEFT_OF_WAVEFORM - 2, 8), _WAVEFORM_COLUMNS)
+    columns = min(max(console.width - names - _LEFT_OF_WAVEFORM - 2, 8), _WAVEFORM_COLUMNS)
     for name, field in fields.items():
         size = "" if field["size"] is None else output.size(field["size"])
         text = _in_words(field)
@@ -97,7 +81,13 @@ def _table(sample: "Sample", fields: dict[str, dict[str, Any]], width: int) -> "
         table.add_row(Text(printable(name)), size, Text(printable(text), style))
         if name in sample.roles.audio and field.get("type") == "audio":
             table.add_row("", "", Text(_waveform(sample, name, field, columns), "cyan"))
-    return table
+    split = "" if sample.split is None else f"  {sample.split}"
+    with console.capture() as captured:  # Left to itself, rich exits with 1 on a closed pipe.
+        console.print(Text.assemble((printable(sample.key), "bold"), (printable(split), "dim")))
+        console.print(table)
+    lines = (line.rstrip() for line in captured.get().splitlines())
+    shown = "\n".join([*lines, "", ""])
+    output.write_all(sys.stdout.buffer, shown.encode(console.encoding, "backslashreplace"))
 
 
 def _waveform(sample: "Sample", name: str, summary: dict[str, Any], columns: int) -> str:

@@ -19,13 +19,7 @@ _MEMBERS = 6
 @options.command("leaks", short_help="Find duplicates, within a set or between two.")
 @click.argument("first", required=False, metavar="A", type=options.PATH)
 @click.argument("second", required=False, metavar="[B]", type=options.PATH)
-@options.text(
-    "--by",
-    "KINDS",
-    "Any of audio,text,speaker,key.  [default: audio]",
-    multiple=True,
-    default=["audio"],
-)
+@options.text("--by", "KINDS", "Any of audio,text,speaker,key.", multiple=True, default=["audio"])
 @options.flag("--between-splits", help="Pass over duplicates that stay within one split.")
 @options.choice(
     "--format",
@@ -70,16 +64,16 @@ def command(
         with output.reading(a, "comparing"):
             found = leaks(a, b, **comparing)
     if b is not None:
-        output.report(b.problems, b.notes.shown(output.is_quiet()))
-    output.report([], found.notes)
+        output.report(b)
+    output.note(*found.notes)
     with output.failing_if_unread():
-        _print(found, "json" if as_json else format, b is not None)
+        _print(found, "json" if as_json else format)
     output.summarise(_summary(found, b is not None))
     if found.groups:
         raise click.exceptions.Exit(1)
 
 
-def _print(found: "Leaks", format: str | None, has_two: bool) -> None:
+def _print(found: "Leaks", format: str | None) -> None:
     if format == "json":
         output.print_json(*found.groups)
     elif format == "keys":
@@ -88,22 +82,22 @@ def _print(found: "Leaks", format: str | None, has_two: bool) -> None:
             cause = f"--exclude will drop {found.namesakes:,} more than it must"
             output.tell(f"warning: {cause}, as it drops every sample of a key that is used twice")
     else:
-        panels.show(_lines(found, panels.screen_width(), has_two))
+        panels.show(_lines(found, panels.screen_width()))
     sys.stdout.flush()
 
 
-def _lines(found: "Leaks", width: int, has_two: bool) -> Iterator[str]:
+def _lines(found: "Leaks", width: int) -> Iterator[str]:
     for kind in found.compared:
         groups = [leak for leak in found.groups if leak.by == kind]
         groups.sort(key=lambda leak: len(leak.splits) == 1)
         for leak in groups[:_GROUPS]:
-            yield from _group(leak, width, has_two)
+            yield from _group(leak, width)
         if len(groups) > _GROUPS:
             more = f"and {len(groups) - _GROUPS:,} more by {kind}; --json lists all"
             yield from (panels.dim(more, width), "")
 
 
-def _group(leak: "Leak", width: int, has_two: bool) -> Iterator[str]:
+def _group(leak: "Leak", width: int) -> Iterator[str]:
     yield panels.heading(f"{leak.by}: {leak.value}", width)
     # Each source and split shows, however many members come before it.
     met, turns = Counter[tuple[str, str | None]](), []
@@ -111,7 +105,7 @@ def _group(leak: "Leak", width: int, has_two: bool) -> Iterator[str]:
         met[member.source, member.split] += 1
         turns.append((met[member.source, member.split], place))
     members = [leak.samples[n] for n in sorted(place for _, place in sorted(turns)[:_MEMBERS])]
-    has_splits = leak.splits != [None]
+    has_two, has_splits = leak.samples[-1].source == "B", leak.splits != [None]
     rows = [
         ["drop" if m.drop else "keep", *[m.source] * has_two, *[m.split or ""] * has_splits, m.key]
         for m in members
@@ -123,7 +117,6 @@ def _group(leak: "Leak", width: int, has_two: bool) -> Iterator[str]:
 
 
 def _summary(found: "Leaks", has_two: bool) -> str:
-
     among = counted(found.samples, "sample(s)")
     if not found.groups:
         blind = "; a resampled or lossy copy takes --by text" * (found.compared == ["audio"])

@@ -1,6 +1,5 @@
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, BinaryIO, cast
+from contextlib import nullcontext
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import click
 
@@ -48,9 +47,9 @@ def command(out: str | None, format: str | None, **given: Any) -> None:
                 from shardtool.sinks.manifests.kaldi import write_folder
 
                 write_folder(dataset, out)
-                return
-            with _destination(out) as file:
-                _write(dataset, format, file)
+            else:
+                with output.destination(out) as file, _gzipped_if_named(file, out) as stream:
+                    _write(dataset, format, stream)
 
 
 def _check(out: str | None, format: str, given: dict[str, Any]) -> None:
@@ -70,16 +69,12 @@ def _check(out: str | None, format: str, given: dict[str, Any]) -> None:
         )
 
 
-@contextmanager
-def _destination(out: str | None) -> Iterator[BinaryIO]:
-    with output.destination(out) as file:
-        if not (out and out.lower().endswith(".gz")):
-            yield file
-            return
-        from gzip import GzipFile
+def _gzipped_if_named(file: BinaryIO, out: str | None) -> Any:
+    if not (out and out.lower().endswith(".gz")):
+        return nullcontext(file)
+    from gzip import GzipFile
 
-        with GzipFile("", "wb", 6, file, mtime=0) as compressed:
-            yield cast(BinaryIO, compressed)
+    return GzipFile("", "wb", 6, file, mtime=0)
 
 
 def _write(dataset: "Dataset", format: str, file: BinaryIO) -> None:

@@ -36,9 +36,9 @@ class Sectioned(click.Command):
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         sections: dict[str, list[tuple[str, str]]] = {"Options": []}
-        for option in self.get_params(ctx):
-            if isinstance(option, click.Option) and (record := option.get_help_record(ctx)):
-                sections.setdefault(getattr(option, "section", "Options"), []).append(record)
+        for parameter in self.get_params(ctx):
+            if isinstance(parameter, click.Option) and (record := parameter.get_help_record(ctx)):
+                sections.setdefault(getattr(parameter, "section", "Options"), []).append(record)
         for title, records in sections.items():
             with formatter.section(title):
                 formatter.write_dl(records)
@@ -64,23 +64,23 @@ def command(name: str, short_help: str | None = None) -> Callable[[F], click.Com
     return click.command(name, Sectioned, short_help=short_help)
 
 
-def section(title: str, *decorators: Callable[[Any], Any]) -> Callable[[F], F]:
+def together(*decorators: Callable[[Any], Any], section: str | None = None) -> Callable[[F], F]:
+    """Several options as one decorator, under the heading `section` of the help if it is given."""
+
     def decorate(function: Any) -> Any:
-        function = together(*decorators)(function)
-        for option in function.__click_params__[-len(decorators) :]:
-            option.section = title
-        return function
-
-    return decorate
-
-
-def together(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
-    def decorate(function: F) -> F:
         for decorator in reversed(decorators):
             function = decorator(function)
+            if section:
+                function.__click_params__[-1].section = section
         return function
 
     return decorate
+
+
+def option(*names: str, **settings: Any) -> Callable[[F], F]:
+    """Its help shows the default, unless that is empty."""
+    settings.setdefault("show_default", settings.get("default") not in (None, ""))
+    return click.option(*names, **settings)
 
 
 def flag(*names: str, help: str) -> Callable[[F], F]:
@@ -88,28 +88,25 @@ def flag(*names: str, help: str) -> Callable[[F], F]:
 
 
 def text(name: str, metavar: str, help: str, **settings: Any) -> Callable[[F], F]:
-    return click.option(name, metavar=metavar, help=help, **settings)
+    return option(name, metavar=metavar, help=help, **settings)
 
 
 def choice(name: str, values: str, help: str, **settings: Any) -> Callable[[F], F]:
     """`values` are given as the help shows them: `wav|flac`."""
-    return click.option(name, type=click.Choice(values.split("|")), help=help, **settings)
+    return option(name, type=click.Choice(values.split("|")), help=help, **settings)
 
 
 def number(*names: str, help: str, least: int = 1, default: int | None = None) -> Callable[[F], F]:
-    def check(ctx: click.Context, option: click.Parameter, value: int | None) -> int | None:
+    def check(ctx: click.Context, parameter: click.Parameter, value: int | None) -> int | None:
         if value is not None and value < least:
             raise click.BadParameter(f"it must be at least {least}")
         return value
 
-    settings: dict[str, Any] = {"default": default, "show_default": default is not None}
-    return click.option(*names, type=int, metavar="N", callback=check, help=help, **settings)
+    return option(*names, type=int, metavar="N", callback=check, help=help, default=default)
 
 
 def path(*names: str, help: str, metavar: str = "FILE", **settings: Any) -> Callable[[F], F]:
-    return click.option(
-        *names, type=PATH, metavar=metavar, help=help, show_default=True, **settings
-    )
+    return option(*names, type=PATH, metavar=metavar, help=help, **settings)
 
 
 def out(help: str = "Write here instead of to stdout.", **settings: Any) -> Callable[[F], F]:
@@ -120,20 +117,20 @@ def plot(what: str) -> Callable[[F], F]:
     return path("--plot", help=f"Also draw {what}, as .png, .svg or .pdf.")
 
 
-def _kinds(ctx: click.Context, option: click.Parameter, typed: str) -> list[str]:
+def _kinds(ctx: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
     from shardtool.sources.detect import KINDS
 
     return [kind for kind in KINDS if kind.startswith(typed)]
 
 
-def _connect(ctx: click.Context, option: click.Parameter, address: str | None) -> object:
+def _connect(ctx: click.Context, parameter: click.Parameter, address: str | None) -> object:
     if address is None or ctx.resilient_parsing:
         return None
     from shardtool.engine.cluster import connect
 
     executor: Any = ctx.with_resource(connect(address))
     if not executor.threads:
-        output.tell(f"note: waiting for a worker to join {address}")
+        output.note(f"waiting for a worker to join {address}")
     return executor
 
 
@@ -166,8 +163,7 @@ model = path(
 texts = path("--texts", "texts_file", help="New transcripts: a key and its text on each line.")
 trust_pickles = flag("--trust-pickles", help="Let pickles run code; only for data that you trust.")
 
-locating = section(
-    "Reading the source",
+locating = together(
     click.option(
         "--from",
         "kind",
@@ -193,10 +189,10 @@ locating = section(
     number("--channel", least=0, help="Take only this channel of the audio, counted from 0."),
     flag("--allow-cut-wav", help="Take what is there of a WAV whose header declares more."),
     flag("--allow-commands", help="Run the shell commands in a wav.scp; only if you trust it."),
+    section="Reading the source",
 )
 
-choosing = section(
-    "Choosing samples",
+choosing = together(
     text(
         "--where",
         "TEST",
@@ -206,19 +202,20 @@ choosing = section(
     ),
     path("--keys", "keys_file", help="Keep the keys listed, one a line."),
     path("--exclude", "exclude_file", help="Leave out the keys listed."),
+    section="Choosing samples",
 )
 
-ordering = section(
-    "Order",
+ordering = together(
     flag("--sort", help="Shortest first; ties by key."),
     flag("--descending", help="Longest first."),
     flag("--shuffle", help="In an order that depends on the keys and the seed alone."),
     seed,
+    section="Order",
 )
 
 framing = together(
-    text("--frame-length", "MS", "Window.", default=25.0, show_default=True),
-    text("--frame-shift", "MS", "Hop.", default=10.0, show_default=True),
+    text("--frame-length", "MS", "Window.", default=25.0),
+    text("--frame-shift", "MS", "Hop.", default=10.0),
 )
 
 

@@ -4,7 +4,7 @@ import io
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from itertools import islice
 from typing import TYPE_CHECKING, Any, BinaryIO, TextIO, cast
 
@@ -50,19 +50,15 @@ def mode_of(stream: TextIO) -> int:
         return 0
 
 
-@contextmanager
-def destination(path: str | None) -> Iterator[BinaryIO]:
+def destination(path: str | None) -> AbstractContextManager[BinaryIO]:
     """Standard output, or a file that appears only when it is complete, and replaces no input."""
     if path is None or path == "-":
-        with _standard_output() as file:
-            yield file
-        return
+        return _standard_output()
     from shardtool import storage
 
     if storage.is_file(path):
         _refuse_to_replace(storage.real(path))
-    with storage.publish(path) as file:
-        yield file
+    return storage.publish(path)
 
 
 def _refuse_to_replace(path: str) -> None:
@@ -202,12 +198,20 @@ def reading(dataset: "Dataset", label: str, prints: bool = False) -> Iterator[No
     """Show progress, unless data is printed meanwhile, and then say what was passed over."""
     with progress_bar(label, hidden=prints and sys.stdout.isatty()):
         yield
-    report(dataset.problems, dataset.notes.shown(is_quiet()))
+    report(dataset)
 
 
-def report(problems: "list[DataError]", notes: Iterable[str]) -> None:
-    for note in notes:
-        tell(f"note: {note}")
+def report(dataset: "Dataset") -> None:
+    note(*dataset.notes.shown(is_quiet()))
+    list_skipped(dataset.problems)
+
+
+def note(*notes: str) -> None:
+    for line in notes:
+        tell(f"note: {line}")
+
+
+def list_skipped(problems: "list[DataError]") -> None:
     for problem in problems[:_PROBLEMS_SHOWN]:
         tell(f"skipped: {problem}")
     if len(problems) > _PROBLEMS_SHOWN:

@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     "webdataset|wenet|nemo|shar",
     "For a trainer: wenet (also PaddleSpeech), nemo or shar (Lhotse).",
     default="webdataset",
+    show_default=False,
     metavar="NAME",
 )
 @text("--split", "SHARES", "Make splits, as train=98,dev=1,test=1.")
@@ -74,13 +75,13 @@ def command(out: str, **given: Any) -> None:
             dataset, sys.stdout.buffer if out == "-" else out, progress=progress, **packing
         )
     _summarise(summary, out)
-    output.report(summary.rejected, summary.warnings if output.is_quiet() else summary.notes)
+    output.note(*(summary.warnings if output.is_quiet() else summary.notes))
+    output.list_skipped(summary.rejected)
     if summary.rejected_list is not None:
         output.tell(f"{len(summary.rejected):,} skipped in all, listed in {summary.rejected_list}")
 
 
 def _summarise(summary: "PackSummary", out: str) -> None:
-
     amounts = [output.duration(summary.seconds)] if summary.seconds else []
     amounts.append(output.size(summary.bytes))
     samples = f"{counted(summary.samples, 'sample(s)')} ({', '.join(amounts)})"

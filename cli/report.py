@@ -31,7 +31,7 @@ def command(out: str, samples: int, quick: bool, trust_pickles: bool, **given: A
         with output.progress_bar("reading"):
             made = report(dataset, samples=samples, quick=quick, trust_pickles=trust_pickles)
         output.write_all(file, made.html)
-    output.report([], dataset.notes.shown(output.is_quiet()))
+    output.note(*dataset.notes.shown(output.is_quiet()))
     shown = f"{made.shown:,} of {counted(made.statistics.samples, 'sample(s)')}"
     found = f"{counted(made.errors, 'error(s)')}, {counted(made.warnings, 'warning(s)')}"
     output.summarise(f"{out}: {output.size(len(made.html))}, {shown}; verify found {found}")

@@ -10,16 +10,8 @@ from . import options, output
     "ADDRESS",
     "To listen on. Whoever can reach it can use the server.",
     default="127.0.0.1",
-    show_default=True,
 )
-@options.text(
-    "--port",
-    "N",
-    "0 takes a free one.",
-    type=click.IntRange(0, 65535),
-    default=10086,
-    show_default=True,
-)
+@options.text("--port", "N", "0 takes a free one.", type=click.IntRange(0, 65535), default=10086)
 @options.number("--max-connections", default=32, help="More are turned away.")
 @options.jobs
 @options.quiet
@@ -38,10 +30,10 @@ def command(
     import logging
     import signal
 
-    from shardtool.asr.pretrained import DEFAULT_MODEL, Pretrained
+    from shardtool.asr.pretrained import Pretrained
     from shardtool.asr.server import Limits, serving
 
-    acoustic, limits = Pretrained(model or DEFAULT_MODEL), Limits(connections=max_connections)
+    acoustic, limits = Pretrained(model), Limits(connections=max_connections)
     # Unlike samples, closed connections hold cycles, so collect often and pass over the model.
     gc.freeze()
     gc.set_threshold(700)

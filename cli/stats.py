@@ -60,7 +60,6 @@ def command(by: tuple[str, ...], as_json: bool, plot: str | None, **given: Any) 
 
 
 def _lines(found: "Statistics", width: int) -> Iterator[str]:
-
     totals = [counted(found.samples, "sample(s)")]
     if found.duration:
         totals.append(output.duration(found.hours * 3600))
@@ -113,12 +112,12 @@ def _shares(
     rows = [
         (
             "(none)" if share.value is None else name(share.value),
-            share.samples / (found.samples if shown is shares else shares[0].samples),
+            min(share.samples / (found.samples if shown is shares else shares[0].samples), 1),
             [f"{share.samples:,}", *[output.duration(share.hours * 3600)] * bool(found.duration)],
         )
         for share in shown
     ]
-    lines = panels.bars([(label, min(part, 1), figures) for label, part, figures in rows], width)
+    lines = panels.bars(rows, width)
     rest = len(shares) - len(shown)
     return [*lines, panels.dim(f"and {rest:,} more", width)] if rest else lines
 

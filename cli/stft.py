@@ -22,7 +22,7 @@ _settings = options.together(
     number("--n-fft", default=1024, help="Samples in a frame."),
     number("--hop", help="Samples between frames.  [default: a quarter of --n-fft]"),
     number("--win-length", help="Samples in the window.  [default: --n-fft]"),
-    click.option("--window", type=click.Choice(WINDOWS), default="hann", help="[default: hann]"),
+    options.option("--window", type=click.Choice(WINDOWS), default="hann"),
     flag("--no-center", help="Do not mirror half a frame onto each end."),
     flag("--normalized", help="Divide spectra by the root of --n-fft."),
 )
@@ -55,7 +55,7 @@ def command() -> None:
     "Check your own stft.onnx and istft.onnx.",
     type=click.Path(exists=True, file_okay=False),
 )
-@click.option("--tolerance", default=1e-5, show_default=True, help="With full scale at 1.")
+@options.option("--tolerance", default=1e-5, help="With full scale at 1.")
 @options.choice("--signal", "noise|sweep", "Check this, and no data.")
 @options.plot("error against position")
 @options.as_json
@@ -146,7 +146,6 @@ def _described(settings: StftSettings) -> str:
 
 
 def _report(summary: "Summary", tolerance: float) -> Iterator[str]:
-
     from shardtool.analysis.stft import ERRORS
 
     yield "largest error"
@@ -195,6 +194,5 @@ def export(out: str, format: str | None, **given: Any) -> None:
             f"the largest error at {len(errors)} shapes was {max(errors.values()):.1e}"
         )
     judgement = judge(settings)
-    for finding in judgement.findings:
-        output.tell(f"note: {finding}; {judgement.remedy}")
+    output.note(*(f"{finding}; {judgement.remedy}" for finding in judgement.findings))
     output.summarise(done)

@@ -46,7 +46,8 @@ def command(out: str | None, model: str | None, server: str | None, **given: Any
 
     sending = options.take(given, "rate", "realtime", "timeout", "retries")
     judging = options.take(given, "nbest", "fill", "allow_misfit")
-    with output.printing_rows(out in (None, "-")):
+    out = None if out == "-" else out
+    with output.printing_rows(not out):
         dataset, totals = options.open_dataset(**given), Totals()
         with output.reading(dataset, "hearing", prints=not out), _destination(out) as file:
             for result in transcribe(dataset, _recogniser(model, server, sending), **judging):
@@ -57,7 +58,7 @@ def command(out: str | None, model: str | None, server: str | None, **given: Any
                     output.tell(f"failed: key {result.sample.key}: {result.error}")
     output.summarise(*_summary(totals))
     if totals.failed:
-        if out in (None, "-") and stat.S_ISFIFO(output.mode_of(sys.stdout)):
+        if not out and stat.S_ISFIFO(output.mode_of(sys.stdout)):
             output.mark_failure()  # Or a filter on `cer` would drop those samples in silence.
         cause = f"{totals.failed:,} of {counted(totals.samples, 'sample(s)')} failed"
         remedy = "write the rows with -o, and run again on those that have `error`"
@@ -73,9 +74,9 @@ def _destination(out: str | None) -> Iterator[BinaryIO]:
         try:
             yield file
         except BaseException:
-            if out not in (None, "-") and os.path.isfile(file.name) and file.tell():
+            if out and os.path.isfile(file.name) and file.tell():
                 copyfile(file.name, kept := f"{out}.partial")
-                output.tell(f"note: the rows so far are in {kept}")
+                output.note(f"the rows so far are in {kept}")
             raise
 
 
@@ -89,14 +90,13 @@ def _recogniser(model: str | None, server: str | None, given: dict[str, Any]) ->
         return Client(server, **settings)
     if settings:
         raise click.UsageError(f"--{next(iter(settings))} applies only with --server")
-    from shardtool.asr.pretrained import DEFAULT_MODEL, Pretrained
+    from shardtool.asr.pretrained import Pretrained
     from shardtool.asr.recogniser import InProcess
 
-    return InProcess(Pretrained(model or DEFAULT_MODEL))
+    return InProcess(Pretrained(model))
 
 
 def _summary(totals: "Totals") -> Iterator[str]:
-
     if totals.worst:
         yield "worst:"
     for result in totals.worst:

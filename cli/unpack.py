@@ -11,7 +11,6 @@ from .output import counted
     "plain|audiofolder|ctc",
     "KEY.FIELD files, a Hugging Face audio folder, or the TIMIT CTC loader's tree.",
     default="plain",
-    show_default=True,
 )
 @options.reading
 def command(out: str, layout: str, **given: Any) -> None:

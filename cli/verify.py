@@ -56,7 +56,7 @@ def command(as_json: bool, **given: Any) -> None:
             output.tell(f"warning: {kind}: {count - WARNINGS_OF_A_KIND:,} more; --json lists all")
     for note in (*checks.blind_spots, *checks.remarks):
         if not (output.is_quiet() and note == QUICK_BLIND_SPOTS):  # That one was asked for.
-            output.tell(f"note: {note}")
+            output.note(note)
     found = [counted(checks.counts[kind], f"{kind}(s)") for kind in ("error", "warning")]
     verdict = "ok" if checks.ok else "FAILED"
     output.summarise(f"{verdict}: {counted(checks.samples, 'sample(s)')}, {', '.join(found)}")

@@ -26,7 +26,8 @@ class Pretrained:
     This sets torch to one thread: a clip to each core is faster than every core to one clip.
     """
 
-    def __init__(self, name: str = DEFAULT_MODEL) -> None:
+    def __init__(self, name: str | None = None) -> None:
+        name = name or DEFAULT_MODEL
         self._torch = torch = import_extra("torch", "asr", "running a model")
         from .frontend import speed_up
 

@@ -1,24 +1,25 @@
 """Each key's number of frames, in the forms that loaders read."""
 
 import pickle
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from ..base.errors import DataError
 from ..core.sample import Sample
+from ..dataset import Dataset
 
 
-def key_and_frames(sample: Sample) -> tuple[str, int]:
+def _key_and_frames(sample: Sample) -> tuple[str, int]:
     if sample.num_frames is None:
         raise DataError("the sample has neither audio nor features, so no frames")
     return sample.key, sample.num_frames
 
 
-def collect(counts: Iterable[tuple[str, int]]) -> dict[str, int]:
+def count(dataset: Dataset) -> dict[str, int]:
     frames: dict[str, int] = {}
-    for key, count in counts:
+    for key, length in dataset.map(_key_and_frames, content=False):
         if key in frames:
             raise DataError("two samples have this key", key=key, remedy="`verify` says where")
-        frames[key] = count
+        frames[key] = length
     if not frames:
         raise DataError("no sample is left to count the frames of")
     return frames
