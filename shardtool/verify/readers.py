@@ -3,7 +3,7 @@
 import io
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -28,7 +28,6 @@ _NEMO_AUDIO = (
     *("paf", "pvf", "rf64", "sds", "svx", "voc", "w64", "wavex", "wve", "xi"),
 )
 """Opus, and the names that soundfile has for its formats."""
-_Read = Callable[[], bytes | None]
 
 _HF_SCHEMA_SAMPLES = 5
 _HF_UNDECODED = ("m4a", "wma", "sph")
@@ -53,8 +52,11 @@ class Reader:
     def of_shard(self, path: str, compression: str | None) -> str | None:
         return None
 
-    def of_member(self, kind: str, name: str, name_field: _Read) -> str | None:
-        """`name_field` reads what the header itself calls the member, if that can be had."""
+    def of_header(self, name: str, path: str, start: int | None) -> str | None:
+        """Of a regular member. `start` is where its header lies, unless the tar is compressed."""
+        return None
+
+    def of_member(self, kind: str, name: str) -> str | None:
         return f"{self.title} drops hard links" if kind is HARD_LINK else None
 
     def of_fields(self, fields: tuple[str, ...], first: tuple[str, ...]) -> str | None:
@@ -89,13 +91,9 @@ class Reader:
             if not isinstance(member, tuple):
                 continue  # Damage is reported for every reader.
             kind, name, offset = member[0], member[1].decode(errors="replace"), member[2]
-
-            def name_field(offset: int = offset) -> bytes | None:
-                start = offset - header.BLOCK
-                field = None if compression else storage.read_range(path, start, header.NAME_BYTES)
-                return field and field.partition(b"\0")[0]
-
-            if cause := self.of_member(kind, name, name_field):
+            start = None if compression else offset - header.BLOCK
+            cause = self.of_header(name, path, start) if kind is FILE else None
+            if cause := cause or self.of_member(kind, name):
                 key, field = split_name(name)
                 findings.append(error(cause, offset=offset, key=key, field=field or None))
             if kind is FILE and self.needs_names:
@@ -127,10 +125,10 @@ def _soundfile_opens(data: bytes) -> bool:
 class Webdataset(Reader):
     title = "webdataset"
 
-    def of_member(self, kind: str, name: str, name_field: _Read) -> str | None:
+    def of_member(self, kind: str, name: str) -> str | None:
         if kind is FILE and "/." in name[name.rfind("/") :] and not name.startswith("__"):
             return f"{self.title} makes a sample of this hidden file"
-        return super().of_member(kind, name, name_field)
+        return super().of_member(kind, name)
 
 
 class Wids(Webdataset):
@@ -139,12 +137,14 @@ class Wids(Webdataset):
     def of_shard(self, path: str, compression: str | None) -> str | None:
         return compression and f"wids cannot read a shard compressed with {compression}"
 
-    def of_member(self, kind: str, name: str, name_field: _Read) -> str | None:
-        if kind is FILE and len(name.encode()) > header.NAME_BYTES:
+    def of_header(self, name: str, path: str, start: int | None) -> str | None:
+        if len(name.encode()) > header.NAME_BYTES:
             return "wids misreads names over 100 bytes"
-        if kind is FILE and not name.isascii() and name_field() not in (None, name.encode()):
-            return "wids misreads names that are not ASCII in PAX archives"
-        return super().of_member(kind, name, name_field)
+        if start is not None and not name.isascii():
+            stored = storage.read_range(path, start, header.NAME_BYTES).partition(b"\0")[0]
+            if stored != name.encode():
+                return "wids misreads names that are not ASCII in PAX archives"
+        return None
 
 
 class Wenet(Reader):
@@ -154,7 +154,7 @@ class Wenet(Reader):
     without_soundfile_is: Severity = "warning"
     with_channels = "WeNet trains on the first channel alone, and some audio has several"
 
-    def of_member(self, kind: str, name: str, name_field: _Read) -> str | None:
+    def of_member(self, kind: str, name: str) -> str | None:
         _, dot, extension = name.rpartition("/")[2].partition(".")
         if kind is OTHER or not dot:
             no_file = "an entry that is no file, such as a directory"
@@ -195,13 +195,13 @@ class HuggingFace(Reader):
         self._types: dict[str, str] = {}
         self._seen = 0
 
-    def of_member(self, kind: str, name: str, name_field: _Read) -> str | None:
+    def of_member(self, kind: str, name: str) -> str | None:
         base = name.rpartition("/")[2]
         if kind is FILE and base.startswith("__"):
             return f"{self.title} skips names that begin with two underscores"
         if kind is FILE and (field := base.partition(".")[2]) != field.lower():
             return f"{self.title} keeps an extension's letter case, which makes another column"
-        return super().of_member(kind, name, name_field)
+        return super().of_member(kind, name)
 
     def of_fields(self, fields: tuple[str, ...], first: tuple[str, ...]) -> str | None:
         if set(fields) != set(first):
@@ -254,7 +254,7 @@ class Nemo(Reader):
         is_named = re.fullmatch(r"audio.*_\d+.*\.tar", os.path.basename(path))
         return None if is_named else "NeMo's Lhotse loader needs shards named like audio_0.tar"
 
-    def of_member(self, kind: str, name: str, name_field: _Read) -> str | None:
+    def of_member(self, kind: str, name: str) -> str | None:
         extension = split_name(name)[1]
         if not roles_of((extension,)).audio:
             return "NeMo's Lhotse loader fails on any member that is not listed audio"
@@ -262,7 +262,7 @@ class Nemo(Reader):
             return f"NeMo's tarred loader does not take {extension} for audio"
         if "/" in name or "-sub" in name:
             return "NeMo cannot find a member whose name holds / or -sub"
-        return super().of_member(kind, name, name_field)
+        return super().of_member(kind, name)
 
     def of_folder(self, folder: str, shards: dict[str, list[str]]) -> Iterator[str]:
         path = os.path.join(folder, "tarred_audio_manifest.json")
