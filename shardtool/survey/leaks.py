@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable
 from functools import partial
 from itertools import chain, groupby
 from typing import Any
@@ -201,7 +201,7 @@ class _Search:
             return [g for g in groups.values() if len({self.entries[n].split for n in g}) > 1]
         return list(groups.values())
 
-    def _same_sound(self, groups: list[list[int]]) -> Iterator[list[int]]:
+    def _same_sound(self, groups: list[list[int]]) -> list[list[int]]:
         """Narrow down groups of equal length, reading no more than it takes."""
         entries = self.entries
         for excerpt in (True, False):
@@ -215,7 +215,7 @@ class _Search:
                 (settled if is_copies or skips else doubtful).append(group)
             hashes = self._hash_sounds(chain.from_iterable(doubtful), excerpt)
             groups = settled + [part for g in doubtful for part in self._alike(g, hashes.get)]
-        return iter(groups)
+        return groups
 
     def _hash_sounds(self, places: Iterable[int], excerpt: bool) -> dict[int, bytes]:
         """A hash of each sound. Of equal bytes, one copy is decoded. Bad samples get none."""

@@ -4,7 +4,7 @@ import io
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from functools import partial
+from functools import cached_property, partial
 from itertools import chain, islice
 from typing import Any
 
@@ -36,7 +36,7 @@ def write(samples: Spooled, output: Output) -> int:
     needs_types = any(map(table.is_ambiguous, samples))
     if needs_types:
         require_parquet()
-    rows: defaultdict[str, RowFile] = defaultdict(RowFile)
+    rows = defaultdict[str, RowFile](RowFile)
     for split, row in samples.map(partial(_write_sample, output, table)):
         rows[split].append(row)
     output.write_together(
@@ -81,7 +81,7 @@ class _Table:
         self._has_keys |= (path, split_of(path.rpartition("/")[0])) != (sample.key, sample.split)
         self._has_splits |= split_of(folder) != sample.split
 
-    @property
+    @cached_property
     def types(self) -> Types:
         own: Types = dict.fromkeys(["file_name", *self._own("key", "split", "text")], str)
         meta = self.meta.types

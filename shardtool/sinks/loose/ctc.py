@@ -36,7 +36,7 @@ def write(samples: Spooled, output: Output) -> int:
             remedy="leave them out with --where, or give them a `split` in a manifest",
         )
     alphabet = _alphabet(samples)
-    frames: defaultdict[str, dict[str, int]] = defaultdict(dict)
+    frames = defaultdict[str, dict[str, int]](dict)
     for split, name, count in samples.map(partial(_write_sample, output, alphabet)):
         frames[split][name] = count
     files: list[File] = [

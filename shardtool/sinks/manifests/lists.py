@@ -66,7 +66,7 @@ def wenet(dataset: Dataset) -> Iterator[bytes]:
 def lhotse(dataset: Dataset) -> Iterator[bytes]:
     """Cuts, each with its recording and one supervision."""
     recordings = Recordings()
-    for utterance in utterances(dataset, dataset.new_report()):
+    for utterance in utterances(dataset):
         yield _encode(lhotse_cut(utterance, *recordings.of(utterance)))
 
 

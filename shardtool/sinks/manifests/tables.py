@@ -3,6 +3,7 @@
 import csv
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from itertools import chain, islice
 from types import SimpleNamespace
 from typing import Any, BinaryIO
@@ -83,7 +84,6 @@ class MetaColumns:
 
     def __init__(self) -> None:
         self._met: defaultdict[str, set[type]] = defaultdict(set)
-        self._types: Types | None = None
 
     def add(self, meta: dict[str, Any] | None) -> None:
         if meta and len(self._met) <= MOST_COLUMNS:
@@ -92,11 +92,10 @@ class MetaColumns:
                     is_huge = type(value) is int and abs(value) > 2**53
                     self._met[name].add(str if is_huge else type(value))
 
-    @property
+    @cached_property
     def types(self) -> Types:
-        if self._types is None:
-            self._types = {name: _common(types) for name, types in self._met.items()}
-        return {"json": str} if len(self._types) > MOST_COLUMNS else self._types
+        types = {name: _common(met) for name, met in self._met.items()}
+        return {"json": str} if len(types) > MOST_COLUMNS else types
 
     def notes(self) -> list[Note]:
         """Of the keys that hold text beside other values, which a column cannot tell apart."""

@@ -29,9 +29,27 @@ class Utterance(msgspec.Struct, kw_only=True, gc=False):
     text: str | None
     split: str | None
     meta: dict[str, Any]
-    channel: int | None = None
+    channel: int | None
     """The one that is meant, of a file with several."""
-    codec: str | None = None
+    codec: str | None
+
+    @classmethod
+    def of(cls, sample: Sample, path: str, audio: Field) -> "Utterance":
+        start, stop = audio.span or (0, sample.num_samples or 0)
+        return cls(
+            key=sample.key,
+            path=path,
+            is_segment=audio.span is not None,
+            start=start,
+            stop=stop,
+            rate=sample.sample_rate or 0,
+            channels=sample.channels or 0,
+            text=sample.text,
+            split=sample.split,
+            meta=sample.meta or {},
+            channel=audio.channel,
+            codec=audio.codec,
+        )
 
     @property
     def speaker(self) -> str | None:
@@ -59,7 +77,7 @@ def loose_path(name: str, field: Field) -> str | None:
     return None if is_inside or name.endswith(".gz") else field.path
 
 
-def utterances(dataset: Dataset, report: Report) -> Iterator[Utterance]:
+def utterances(dataset: Dataset, report: Report | None = None) -> Iterator[Utterance]:
     return dataset.map(_utterance, content=False, report=report, unmixed=True)
 
 
@@ -93,21 +111,7 @@ def _utterance(sample: Sample) -> Utterance:
             "this format needs loose audio files, not audio in a shard, archive or pipe",
             remedy=f"{UNPACK_FIRST}, or see `pack --layout`",
         )
-    start, stop = field.span or (0, sample.num_samples)
-    return Utterance(
-        key=sample.key,
-        path=path,
-        is_segment=field.span is not None,
-        start=start,
-        stop=stop,
-        rate=sample.sample_rate,
-        channels=sample.channels,
-        text=sample.text,
-        split=sample.split,
-        meta=sample.meta or {},
-        channel=field.channel,
-        codec=field.codec,
-    )
+    return Utterance.of(sample, path, field)
 
 
 class Recordings:
@@ -123,8 +127,9 @@ class Recordings:
             return known
         name, size = utterance.key, (utterance.stop, utterance.channels)
         if utterance.is_segment or utterance.channel is not None:
+            probe(whole := Sample(key=utterance.key, fields={"wav": Field(utterance.path)}))
             stem = os.path.splitext(os.path.basename(utterance.path))[0]
-            name, size = one_word(make_key(stem)), _length_and_channels(utterance)
+            name, size = one_word(make_key(stem)), (whole.num_samples or 0, whole.channels or 0)
         while name in self._taken:
             name = f"{name}-{len(self._taken)}"
         self._taken.add(name)
@@ -136,9 +141,3 @@ def one_word(name: str) -> str:
     if name.isprintable():
         return name.replace(" ", "_")
     return "".join(letter if letter.isprintable() and letter != " " else "_" for letter in name)
-
-
-def _length_and_channels(utterance: Utterance) -> tuple[int, int]:
-    whole = Sample(key=utterance.key, fields={"wav": Field(utterance.path)})
-    probe(whole)
-    return whole.num_samples or 0, whole.channels or 0

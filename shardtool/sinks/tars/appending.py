@@ -67,9 +67,8 @@ class ExistingSet:
         self._splits = {entry.split for entry in listing.shardlist}
         self._form: _Form = {}
         is_split, self._is_hashed = self._splits != {None}, _is_split_by_hash(listing.runs)
-        old_names = _named_splits(
-            [name for run in listing.runs for name in run.sources] or [folder]
-        )
+        old_sources = [name for run in listing.runs for name in run.sources]
+        old_names = _named_splits(old_sources or [folder])
         new_names = _named_splits(map(storage.real, new.sources))
         self._named_splits = set() if is_split else (old_names | new_names) - {None}
         # Sources with different names bring their own splits.

@@ -15,9 +15,7 @@ _USUAL_RANKS = 8
 
 
 def by_number(
-    samples: Iterable[Sample],
-    count: int | None,
-    max_count: int,
+    samples: Iterable[Sample], count: int | None, max_count: int
 ) -> Iterator[list[Sample]]:
     """`count` shards, or as many as suit NeMo and `max_count`. Each keeps its samples' order."""
     rows = RowFile()

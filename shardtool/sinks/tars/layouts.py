@@ -1,7 +1,7 @@
 """What particular trainers need of a set: its names, its members, and the files beside it."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import msgspec
@@ -23,7 +23,6 @@ _NEMO_RESERVED = (
 )
 """Keys by which NeMo would find, cut or skip a sample. As metadata they get a prefix."""
 
-_encode = msgspec.json.encode
 _encode_lines = msgspec.json.Encoder().encode_lines
 
 
@@ -47,24 +46,6 @@ class SetLayout:
     def shard_name(self, prefix: str, number: int) -> str:
         return f"{prefix}-{number:06d}"
 
-    def holds(self, name: str) -> bool:
-        """Whether a field besides the audio, transcript and metadata can be stored."""
-        return True
-
-    def admit(self, sample: Sample, note: Callable[[Note], None]) -> Sample:
-        """Before planning: leave out what cannot be stored, and settle the key."""
-        roles = sample.roles
-        basics = sample.audio_field, roles.text, roles.meta
-        for name in [name for name in sample.fields if name not in basics]:
-            if name in roles.audio or not self.holds(name.removesuffix(".gz")):
-                sample.drop([name])
-                what = f"{name} field(s) left out, as the layout cannot hold them"
-                note(Note(what, sample.key, matters=True))
-        return sample
-
-    def finish(self, sample: Sample) -> None:
-        """Give the sample its last form, once it is measured and converted."""
-
     def side_files(self, folder: str, entries: list[ShardEntry], rows: Rows) -> SideFiles:
         return iter(())
 
@@ -78,9 +59,21 @@ class _Trainers(SetLayout):
     lists_text = True
 
     def holds(self, name: str) -> bool:
+        """Whether a field besides the audio, transcript and metadata can be stored."""
         return False
 
+    def admit(self, sample: Sample) -> Iterator[Note]:
+        """Before planning: leave out what cannot be stored, and settle the key."""
+        roles = sample.roles
+        basics = sample.audio_field, roles.text, roles.meta
+        for name in [name for name in sample.fields if name not in basics]:
+            if name in roles.audio or not self.holds(name.removesuffix(".gz")):
+                sample.drop([name])
+                what = f"{name} field(s) left out, as the layout cannot hold them"
+                yield Note(what, sample.key, matters=True)
+
     def finish(self, sample: Sample) -> None:
+        """Give the sample its last form, once it is measured and converted."""
         for name in ("txt", "json") if self.lists_text else ():
             sample.fields.pop(name, None)
 
@@ -106,10 +99,10 @@ class _Nemo(_Trainers):
     def shard_name(self, prefix: str, number: int) -> str:
         return f"audio_{number}"
 
-    def admit(self, sample: Sample, note: Callable[[Note], None]) -> Sample:
+    def admit(self, sample: Sample) -> Iterator[Note]:
         # NeMo joins on a member's base name, and takes `-sub` for the mark of a segment.
         sample.key = sample.key.replace("/", "_").replace(".", "_").replace("-sub", "_sub")
-        return super().admit(sample, note)
+        return super().admit(sample)
 
     def side_files(self, folder: str, entries: list[ShardEntry], rows: Rows) -> SideFiles:
         def manifest(entry: ShardEntry) -> bytes:
@@ -156,8 +149,7 @@ class _Shar(_Trainers):
 
     def finish(self, sample: Sample) -> None:
         super().finish(sample)
-        data = _encode(_shar_cut(sample)["recording"])
-        sample.fields["json"] = Field.inline(data)
+        sample.fields["json"] = Field.inline(msgspec.json.encode(_shar_cut(sample)["recording"]))
 
     def side_files(self, folder: str, entries: list[ShardEntry], rows: Rows) -> SideFiles:
         for entry in entries:
@@ -169,20 +161,7 @@ def _shar_cut(sample: Sample) -> dict[str, Any]:
     from ..manifests.lists import lhotse_cut
     from ..manifests.utterance import Utterance
 
-    length = sample.num_samples or 0
-    utterance = Utterance(
-        key=sample.key,
-        path="",
-        is_segment=False,
-        start=0,
-        stop=length,
-        rate=sample.sample_rate or 0,
-        channels=sample.channels or 0,
-        text=sample.text,
-        split=sample.split,
-        meta=sample.meta or {},
-    )
-    cut = lhotse_cut(utterance, sample.key, length)
+    cut = lhotse_cut(Utterance.of(sample, "", Field()), sample.key, sample.num_samples or 0)
     cut["recording"]["sources"][0]["type"] = "shar"  # Lhotse fills it in from the tar.
     return cut
 
@@ -191,20 +170,19 @@ def _number(entry: ShardEntry) -> int:
     return int(entry.name.removesuffix(".tar").replace("_", ".").rpartition(".")[2])
 
 
-LAYOUTS = {"webdataset": SetLayout(), "wenet": _Wenet(), "nemo": _Nemo(), "shar": _Shar()}
+_TRAINERS = {"wenet": _Wenet(), "nemo": _Nemo(), "shar": _Shar()}
+LAYOUTS = {"webdataset": SetLayout(), **_TRAINERS}
 
 
 class Admit(Stage):
     layout: str
 
     def each(self, sample: Sample) -> list[Note | Sample]:
-        notes: list[Note] = []
-        LAYOUTS[self.layout].admit(sample, notes.append)
-        return [*notes, sample]
+        return [*_TRAINERS[self.layout].admit(sample), sample]
 
 
 class Finish(Stage):
     layout: str
 
     def each(self, sample: Sample) -> None:
-        LAYOUTS[self.layout].finish(sample)
+        _TRAINERS[self.layout].finish(sample)

@@ -49,9 +49,8 @@ class PackSummary(msgspec.Struct, kw_only=True):
 
     def cautions(self, long_names: int) -> Iterator[Note]:
         if untold := self.without_transcript:
-            yield Note(
-                counted(untold, "sample(s) without a transcript"), None, untold < self.samples
-            )
+            what = counted(untold, "sample(s) without a transcript")
+            yield Note(what, matters=untold < self.samples)
         audio = roles_of(tuple(self.fields)).audio
         if 0 < (heard := sum(self.fields[name] for name in audio)) < self.samples:
             yield Note(counted(self.samples - heard, "sample(s) without audio"), matters=True)
