@@ -20,7 +20,7 @@ from .pairs import is_audio_name
 from .rows import Row, Rows
 from .settings import Settings
 from .splits import as_split, split_of
-from .table import Table
+from .table import Table, first_lines
 from .times import time_columns
 
 AUDIO_COLUMNS = (
@@ -173,7 +173,7 @@ def read(
 
     named = settings.audio_column, settings.text_column, settings.speaker_column
     first, found = rows.peek(_rows(table, bases, quoting=not is_raw))
-    if first and flat.is_flat(first[0]) and not (confined or any(named) or settings.times):
+    if first and flat.is_flat(first[0]) and not (confined or settings.names_columns):
         return flat.read(table, found, bases)
     is_nested = any(isinstance(value, dict | list) for row in first[:1] for value in row.values())
     if first:
@@ -234,7 +234,7 @@ def _rows(table: Table, bases: Sequence[str], quoting: bool) -> Rows:
         return rows.parquet_rows(table)
     if table.name.endswith(".jsonl") or (table.head and table.head[0].lstrip()[0] == "{"):
         return rows.json_rows(table)
-    first, lines = rows.first_lines(table.lines(keep_blank=True))
+    first, lines = first_lines(table.lines(keep_blank=True))
     texts = [line for _, line in first]
     header = rows.find_header(texts, partial(score, table.settings))
     if header is None:

@@ -12,7 +12,6 @@ import msgspec
 from .. import storage
 from ..base.errors import DataError, ShardtoolError, UsageError
 from ..base.text import parse_json, read_lines
-from ..core.sample import Sample
 from ..sets import index
 from ..sets.scan import scan_pipe
 from ..sets.shard import Shard
@@ -26,7 +25,7 @@ from .keyed import unless_failed
 from .labels import Classes
 from .patterns import expand
 from .settings import Found, Lines, Settings
-from .splits import splits_among
+from .splits import in_split, splits_among
 
 KINDS = ("pairs", "shards", "manifest", "list", "archive", *layouts.ENDINGS)
 
@@ -94,19 +93,10 @@ def _read_stdin(settings: Settings) -> Iterator[Found]:
     yield from _read_stream(sys.stdin.buffer.read, _STDIN_LABEL, ".", settings)
 
 
-def _in_split(split: str | None, found: Iterable[Found]) -> Iterable[Found]:
-    def placed(item: Found) -> Found:
-        if isinstance(item, Sample | Shard):
-            item.split = item.split or split
-        return item
-
-    return found if split is None else map(placed, found)
-
-
 def _read_paths(paths: list[str], splits: dict[str, str], settings: Settings) -> Iterator[Found]:
     def read_run() -> Iterator[Found]:
         for item in shards.read_named(run, settings):
-            yield from _in_split(splits.get(item.path) if isinstance(item, Shard) else None, [item])
+            yield from in_split(splits.get(item.path) if isinstance(item, Shard) else None, [item])
         run.clear()
 
     run: list[str] = []  # Shards in a row share one reading of their index.
@@ -125,7 +115,7 @@ def _read_paths(paths: list[str], splits: dict[str, str], settings: Settings) ->
         reader = _read_path
         if is_tar or (is_file and _start(path).startswith(ZIP)):
             from .folder import read_archive as reader
-        yield from _in_split(splits.get(path), reader(path, settings))
+        yield from in_split(splits.get(path), reader(path, settings))
     yield from read_run()
 
 
@@ -218,7 +208,7 @@ def _read_stream(read: Read, label: str, folder: str, settings: Settings) -> Ite
         if settings.kind in ("pairs", "archive", "ctc"):
             raise UsageError(f"--from {settings.kind} needs a folder, zip or tar", path=label)
         if start.startswith(b"PAR1") and label.lower().endswith(".parquet"):
-            yield from _read_table([], iter(()), label, folder, settings)
+            yield from _read_table(iter(()), label, folder, settings)
             return
         lines = unless_failed(read_lines(read, label, settings.encoding, keep_blank=True), label)
         yield from _read_text(lines, label, folder, settings)
@@ -260,9 +250,7 @@ def _read_text(every: Lines, label: str, folder: str, settings: Settings) -> Ite
         paths = (settings.resolve(line.strip(), folder) for _, line in chain([first], lines))
         yield from shards.read_named(paths, settings)
     else:
-        from .rows import first_lines
-
-        yield from _read_table(*first_lines(chain([first], every)), label, folder, settings)
+        yield from _read_table(chain([first], every), label, folder, settings)
 
 
 def _is_row(line: str) -> bool:
@@ -273,20 +261,17 @@ def _is_row(line: str) -> bool:
     return False
 
 
-def _read_table(
-    head: list[tuple[int, str]], lines: Lines, label: str, folder: str, settings: Settings
-) -> Iterator[Found]:
+def _read_table(lines: Lines, label: str, folder: str, settings: Settings) -> Iterator[Found]:
     from . import manifest
     from .corpus import Corpus
     from .table import Table
 
     corpus = Corpus(storage.absolute(folder), settings)
-    table = Table(corpus, label, is_named=True)
-    table.streamed([line for _, line in head], lines, corpus.root)
+    table = Table(corpus, label, lines)
     if layout := settings.kind or layouts.recognise(table):
         yield from layouts.read(layout, table)
         yield from corpus.leftovers()
-    elif head[0][1].lstrip()[0] in "{[":
+    elif table.is_json:
         # It says what the rows lack.
         yield from manifest.read(table.lines(), label, folder, settings)
     else:

@@ -14,14 +14,14 @@ from typing import TYPE_CHECKING
 from .. import storage
 from ..base.errors import DataError, ShardtoolError, UsageError
 from ..base.report import Note
-from ..core.sample import Sample
+from ..core.sample import Item, Sample
 from ..sets import index
-from ..sets.shard import Shard
 from . import layouts, shards, strays
 from .files import DISK, Files
+from .layouts import candidates
 from .pairs import Listing, Pairs, ignored, is_audio_name
 from .settings import Found, Settings
-from .splits import split_of
+from .splits import in_split, split_of
 from .walk import Folder, ShardSet, Step, unfinished_above, walk
 
 if TYPE_CHECKING:
@@ -71,7 +71,7 @@ def is_corpus(tar: str, settings: Settings) -> bool:
         if not may_hold_tables(tar):
             return False
         reader = _Reader(tar, settings, Archive(tar))
-        return any(map(reader.tables_in, walk(tar, reader.files)))
+        return any(map(reader.note_tables, walk(tar, reader.files)))
     except DataError:
         return False
 
@@ -103,9 +103,9 @@ class _Reader:
         held: list[Step] = []
         for step in steps:
             held.append(step)
-            self._note_tables(step)
-            if isinstance(step, Listing) and self._decides_for_pairs(step):
-                yield from self._unlabelled(chain(held, self._without_tables(steps, step)))
+            self.note_tables(step)
+            if isinstance(step, Listing) and (pair := self._deciding_pair(step)) is not None:
+                yield from self._unlabelled(chain(held, self._without_tables(steps, pair)))
                 return
         listings = [step for step in held if isinstance(step, Listing)]
         if self._tables and (layout := self._layout()):
@@ -117,7 +117,7 @@ class _Reader:
             endings = ", ".join(layouts.ENDINGS[self._kind])
             cause = f"no {self._kind} table was found among the names that end in {endings}"
             raise ShardtoolError(cause, path=self.root, remedy="name the table itself")
-        elif any(map(self._has_samples, listings)):
+        elif any(not isinstance(item, Note) for each in listings for item in self._by_name(each)):
             yield from self._labelled(self._loose(held), listings)
         else:
             yield from self._containers(held)
@@ -125,23 +125,13 @@ class _Reader:
     def _walk(self) -> Iterator[Step]:
         return walk(self.root, self.files, self.settings.avoid)
 
-    def _check_has_metadata(self) -> None:
-        steps = self._walk()
-        if not any(layouts.candidates(step.names) for step in steps if isinstance(step, Folder)):
-            cause = "--drop-metadata does not apply, as there is no table to ignore"
-            raise UsageError(cause, path=self.root)
-
-    def tables_in(self, step: Step) -> list[tuple[str, "Table"]]:
-        if not (isinstance(step, Folder) and self._seeks_tables):
-            return []
-        if not (names := layouts.candidates(step.names)):
-            return []
-        self._has_metadata |= any(n.lower() in layouts.ENDINGS["audiofolder"] for n in names)
-        return list(layouts.find(self._corpus, f"{self.root}/{step.prefix}", names))
-
-    def _note_tables(self, step: Step) -> None:
-        for layout, table in self.tables_in(step):
-            self._tables.setdefault(layout, []).append(table)
+    def note_tables(self, step: Step) -> bool:
+        """Whether any table has been found, in this step or an earlier one."""
+        if self._seeks_tables and isinstance(step, Folder) and (names := candidates(step.names)):
+            self._has_metadata |= any(n.lower() in layouts.ENDINGS["audiofolder"] for n in names)
+            for layout, table in layouts.find(self._corpus, f"{self.root}/{step.prefix}", names):
+                self._tables.setdefault(layout, []).append(table)
+        return bool(self._tables)
 
     def _rivals(self, kind: str) -> list[str]:
         """The layouts found that do not give way to `kind`. Naming a column asks for a table."""
@@ -149,28 +139,27 @@ class _Reader:
         return [n for n in self._tables if is_asked or kind not in layouts.load(n).gives_way_to]
 
     def _ambiguous(self, names: Iterable[str], **others: str) -> ShardtoolError:
-        examples = {name: self._corpus.below(self._tables[name][0].path) for name in names}
-        return layouts.ambiguous(self.root, examples | others)
+        """For layouts and other kinds, each shown with a file that speaks for it."""
+        examples = {name: self._corpus.below(self._tables[name][0].path) for name in names} | others
+        held = " and ".join(f"{kind} ({example})" for kind, example in examples.items())
+        remedy = "choose with " + " or ".join(f"--from {kind}" for kind in examples)
+        return ShardtoolError(f"it holds both {held}", path=self.root, remedy=remedy)
 
-    def _decides_for_pairs(self, listing: Listing) -> bool:
+    def _deciding_pair(self, listing: Listing) -> str | None:
+        """The key of a sample whose own transcript shows these to be loose files."""
         if self._kind or any("pairs" in layouts.load(name).outranks for name in self._tables):
-            return False
-        if (key := self._transcribed(listing)) is None:
-            return False
-        if rivals := self._rivals("pairs"):
-            if rivals == ["table"]:
-                return False
+            return None
+        key = Pairs(self.root, self.files).transcribed(listing)
+        if key is None or (rivals := self._rivals("pairs")) == ["table"]:
+            return None
+        if rivals:
             raise self._ambiguous(rivals, pairs=key)
-        return True
+        return key
 
-    def _transcribed(self, listing: Listing) -> str | None:
-        return Pairs(self.root, self.files).transcribed(listing)
-
-    def _without_tables(self, steps: Iterable[Step], decider: Listing) -> Iterator[Step]:
+    def _without_tables(self, steps: Iterable[Step], pair: str) -> Iterator[Step]:
         for step in steps:
-            self._note_tables(step)
-            if self._tables and (rivals := self._rivals("pairs")):
-                raise self._ambiguous(rivals, pairs=self._transcribed(decider) or "")
+            if self.note_tables(step) and (rivals := self._rivals("pairs")):
+                raise self._ambiguous(rivals, pairs=pair)
             yield step
 
     def _layout(self) -> str | None:
@@ -203,9 +192,8 @@ class _Reader:
                 yield step
             below += self._shards_in(step)
         steps.clear()
-        items = chain.from_iterable(layouts.read(name, table) for table in tables)
         names: set[str] = set()
-        for item in items:
+        for item in chain.from_iterable(layouts.read(name, table) for table in tables):
             if below and isinstance(item, Sample | DataError) and item.key:
                 names.add(strays.name_of(item.key))
             yield item
@@ -234,9 +222,8 @@ class _Reader:
 
     @cached_property
     def _loose_names(self) -> set[str]:
-        pairs = Pairs(self.root, self.files)
         listings = (step for step in self._walk() if isinstance(step, Listing))
-        items = chain.from_iterable(map(pairs.by_name, listings))
+        items = chain.from_iterable(map(self._by_name, listings))
         return {strays.name_of(item.key) for item in items if isinstance(item, Sample)}
 
     def _unlabelled(self, steps: Iterable[Step]) -> Iterator[Found]:
@@ -254,7 +241,10 @@ class _Reader:
             )
         self.settings.check_options("pairs", self.root)
         if self.settings.drop_metadata:
-            self._check_has_metadata()
+            folders = (step for step in self._walk() if isinstance(step, Folder))
+            if not any(candidates(folder.names) for folder in folders):
+                cause = "--drop-metadata does not apply, as there is no table to ignore"
+                raise UsageError(cause, path=self.root)
         pairs = Pairs(self.root, self.files)
         for step in steps:
             for path in self._shards_in(step):
@@ -264,14 +254,13 @@ class _Reader:
             elif isinstance(step, Note | DataError):
                 yield step
 
-    def _has_samples(self, listing: Listing) -> bool:
-        items = Pairs(self.root, self.files).by_name(listing)
-        return any(not isinstance(item, Note) for item in items)
+    def _by_name(self, listing: Listing) -> Iterator[Item]:
+        return Pairs(self.root, self.files).by_name(listing)
 
     def _has_side_files(self, listing: Listing) -> bool:
         if all(map(is_audio_name, listing.names)):
             return False
-        items = Pairs(self.root, self.files).by_name(listing)
+        items = self._by_name(listing)
         return any(isinstance(s, Sample) and len(s.fields) > len(s.roles.audio) for s in items)
 
     def _labelled(self, found: Iterator[Found], listings: list[Listing]) -> Iterator[Found]:
@@ -310,25 +299,28 @@ class _Reader:
                 raise UsageError("--from archive was given, but there is none", path=self.root)
             yield from (Note(_SHARDS_IGNORED, folder, matters=True) for folder in sets)
             sets.clear()
-        for path in archives if sets else ():
+        if sets:
+            yield from self._sets(list(sets), archives, others)
+            return
+        for path in archives:
+            stem = path.rpartition(".")[0].removesuffix(".tar")  # `train.zip` names a split.
+            yield from in_split(split_of(stem[len(self.root) :]), read_archive(path, self.settings))
+        yield from map(ignored, others)
+
+    def _sets(self, folders: list[str], archives: list[str], others: list[str]) -> Iterator[Found]:
+        for path in archives:
             if index.is_tar_name(os.path.basename(path)) or strays.is_zip_of_samples(path):
                 raise ShardtoolError(
-                    f"the folder holds both shards, in {next(iter(sets))}, and the archive {path}",
+                    f"the folder holds both shards, in {folders[0]}, and the archive {path}",
                     path=self.root,
                     remedy="name the shards themselves, or read the archives with --from archive",
                 )
             others.append(os.path.relpath(path, self.root))
-        for folder in sets:
-            yield from self._in_split(folder, _read_set(folder, self.settings))
-        for path in () if sets else archives:
-            stem = path.rpartition(".")[0].removesuffix(".tar")
-            yield from self._in_split(stem, read_archive(path, self.settings))
+        for path in folders:
+            yield from in_split(split_of(path[len(self.root) :]), _read_set(path, self.settings))
         for name in others:
-            if sets:
-                is_data = is_audio_name(os.path.basename(name)) or name.lower().endswith(".zip")
-                yield Note("file(s) ignored beside the shards", name, matters=is_data)
-            else:
-                yield ignored(name)
+            is_data = is_audio_name(os.path.basename(name)) or name.lower().endswith(".zip")
+            yield Note("file(s) ignored beside the shards", name, matters=is_data)
 
     def _is_archive(self, path: str, name: str) -> bool:
         if not self._seeks_tables:
@@ -338,14 +330,6 @@ class _Reader:
                 return not storage.exists(index.rows_path(*os.path.split(path)))
             return not _is_numbered(name) and is_corpus(path, self.settings)
         return name.lower().endswith(".zip")
-
-    def _in_split(self, path: str, found: Iterable[Found]) -> Iterator[Found]:
-        """`train.zip` or a folder `test` of shards gives its split to what has none of its own."""
-        split = split_of(path[len(self.root) :])
-        for item in found:
-            if isinstance(item, Sample | Shard):
-                item.split = item.split or split
-            yield item
 
 
 def _is_numbered(name: str) -> bool:

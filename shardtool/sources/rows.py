@@ -14,15 +14,12 @@ from ..base.errors import DataError, ShardtoolError, import_extra
 from ..base.text import parse_json
 from .pairs import is_audio_name
 from .settings import Lines
-from .table import Table
+from .table import TITLE_LINES, Table
 
 Row = dict[str, Any]
 Rows = Iterator[tuple[int, Row | DataError]]
 Score = Callable[[list[str]], int]
 """How much like a header some names are; 0 for not at all."""
-
-TITLE_LINES = 30
-"""A header is among so many lines."""
 
 FIRST_ROWS = 200
 """What each column holds is told from so many rows."""
@@ -60,9 +57,8 @@ def find_header(lines: list[str], score: Score) -> Header | None:
         for place, line in enumerate(lines[:TITLE_LINES])
         for separator in ",\t;|"
     )
-    scored = [(score(header.names), header) for header in headers]
-    best = max(scored, key=lambda pair: (pair[0], len(pair[1].cells)), default=None)
-    return best[1] if best and best[0] else None
+    best = max(headers, key=lambda header: (score(header.names), len(header.cells)), default=None)
+    return best if best and score(best.names) else None
 
 
 def peek(rows: Rows) -> tuple[list[Row], Rows]:
@@ -116,18 +112,6 @@ def parquet_rows(table: Table) -> Rows:
         yield from enumerate(map(msgspec.to_builtins, chain.from_iterable(batches)), 1)
     except (arrow.ArrowException, OSError, TypeError, ValueError) as error:
         raise DataError(f"cannot read it as Parquet: {error}", path=table.path) from None
-
-
-def first_lines(lines: Lines) -> tuple[list[tuple[int, str]], Lines]:
-    """The lines that a header may be among, and all the lines again, with the blank ones."""
-    seen, filled = [], []
-    for line in lines:
-        seen.append(line)
-        if line[1].strip():
-            filled.append(line)
-            if len(filled) == TITLE_LINES:
-                break
-    return filled, chain(seen, lines)
 
 
 class Dialect(NamedTuple):

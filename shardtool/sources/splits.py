@@ -1,11 +1,15 @@
 """Splits, from the names of folders, tables, shards and sources."""
 
 import re
+from collections.abc import Iterable
 from functools import lru_cache
 
 from .. import storage
 from ..core.roles import roles_of
+from ..core.sample import Sample
 from ..sets import index
+from ..sets.shard import Shard
+from .settings import Found
 
 _WORDS = "training|train|validation|valid|val|dev|testing|test|evaluation|eval"
 _WORD = rf"(?<![^-._ \d])({_WORDS})(?![^-._ \d])"
@@ -24,6 +28,17 @@ def split_of(folder: str) -> str | None:
     # In `test_data/train` and `train/test_tones` alike, the bare word is the split.
     bare = [name for name in named if re.fullmatch(_WORDS, name)]
     return as_split(bare[0] if bare else named[-1]) if named else None
+
+
+def in_split(split: str | None, found: Iterable[Found]) -> Iterable[Found]:
+    """Give a split to the samples and shards that have none of their own."""
+
+    def placed(item: Found) -> Found:
+        if isinstance(item, Sample | Shard):
+            item.split = item.split or split
+        return item
+
+    return found if split is None else map(placed, found)
 
 
 def _is_random_id(name: str) -> bool:

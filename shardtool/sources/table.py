@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 from .. import storage
@@ -21,6 +21,9 @@ from .pairs import AUDIO, is_audio_name
 from .settings import Lines
 from .splits import split_in, split_of
 
+TITLE_LINES = 30
+"""A header is among so many lines."""
+
 _HEAD_BYTES = 1 << 16
 _SHOWN_PATH = 500
 _IF_TRUSTED = "if you trust it, name the table itself, with --from table if it has a header"
@@ -29,23 +32,23 @@ _USUAL_PATH = re.compile(r"(?:[\w-]++/)*+[\w-]++\.(wav|flac|mp3|opus|ogg)").full
 
 
 class Table:
-    """A file that lists samples. One from a stream comes with its `head` and `lines`."""
+    """A file that lists samples. One that the user named comes as a `stream` of lines."""
 
-    def __init__(self, corpus: Corpus, path: str, is_named: bool = False) -> None:
+    def __init__(self, corpus: Corpus, path: str, stream: Lines | None = None) -> None:
         self.corpus = corpus
         self.settings = corpus.settings
         self.path = path
-        self.is_named = is_named
+        self.is_named = stream is not None
         """Whether the user named it, or else it was found in a folder."""
         self.folder, _, name = path.rpartition("/")
         self.name = name.lower()
         self.split = split_of(corpus.below(self.folder + "/"))
         self._stream: Lines | None = None
         self._base: str | None = None
-
-    def streamed(self, head: list[str], lines: Lines, folder: str) -> None:
-        self.head, self._stream = head, lines
-        self.folder, self.split = folder, None
+        if stream is not None:
+            first, self._stream = first_lines(stream)
+            self.head = [line for _, line in first]
+            self.folder, self.split = corpus.root, None
 
     @cached_property
     def head(self) -> list[str]:
@@ -61,7 +64,7 @@ class Table:
     def first_row(self) -> dict[str, Any]:
         """Of JSON lines that are not our own rows; else it is empty."""
         lines = self.head[:5]
-        if len(lines) == 1 and self.name.endswith(".jsonl") and self._stream is None:
+        if len(lines) == 1 and self.name.endswith(".jsonl") and not self.is_named:
             with suppress(DataError):  # The row may be longer than the head.
                 read = self._open(self.corpus.files.locator(self.path))
                 whole = read_lines(read, self.path, self.settings.encoding)
@@ -216,6 +219,18 @@ class Table:
         folder = shlex.quote(os.path.abspath(self.settings.root or "."))
         audio = Field(command=f"cd {folder} || exit; {command}")
         return Sample(key=make_key(key), split=self.split, fields={"wav": audio})
+
+
+def first_lines(lines: Lines) -> tuple[list[tuple[int, str]], Lines]:
+    """The lines that a header may be among, and all the lines again, with the blank ones."""
+    seen, filled = [], []
+    for line in lines:
+        seen.append(line)
+        if line[1].strip():
+            filled.append(line)
+            if len(filled) == TITLE_LINES:
+                break
+    return filled, chain(seen, lines)
 
 
 def one_for_each_split(tables: list[Table]) -> list[Table]:

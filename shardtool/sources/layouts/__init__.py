@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from importlib import import_module
 from typing import TYPE_CHECKING, NamedTuple
 
-from ...base.errors import DataError, ShardtoolError
+from ...base.errors import DataError
 from ...core.sample import Item
 
 if TYPE_CHECKING:
@@ -102,10 +102,3 @@ def find(corpus: "Corpus", folder: str, names: list[str]) -> Iterator[tuple[str,
             table.forget_head()
             yield found, table
         misses[extension] = 0 if found else misses[extension] + 1
-
-
-def ambiguous(root: str, examples: dict[str, str]) -> ShardtoolError:
-    """For a source that can be read as several kinds, each given with a file that says so."""
-    held = " and ".join(f"{kind} ({example})" for kind, example in examples.items())
-    choices = " or ".join(f"--from {kind}" for kind in examples)
-    return ShardtoolError(f"it holds both {held}", path=root, remedy=f"choose with {choices}")

@@ -20,7 +20,7 @@ from ..cells import describe, is_normalised, is_number, mostly, take_speaker
 from ..corpus import name_part, stem_of
 from ..pairs import is_audio_name
 from ..rows import Dialect, Header, Row, cells_of
-from ..table import Table
+from ..table import TITLE_LINES, Table, first_lines
 from . import Layout
 
 _TITLE = re.compile(r"(?i)|.* .*|id|name|file_?id|utt(erance)?(_?id)?")
@@ -50,7 +50,7 @@ def recognises(table: Table) -> bool:
 
 def _first_row(table: Table) -> Header | None:
     """Its separator is the one that splits off a file's name, or with no such file the bar."""
-    lines = table.head[: rows.TITLE_LINES]
+    lines = table.head[:TITLE_LINES]
     splits = [
         Header(place, separator, cells)
         for place, line in enumerate(lines)
@@ -78,7 +78,7 @@ def _bases(table: Table) -> list[str]:
 
 
 def read(table: Table) -> Iterator[Item]:
-    start, lines = rows.first_lines(table.lines(keep_blank=True))
+    start, lines = first_lines(table.lines(keep_blank=True))
     if (first := _first_row(table)) is None:
         raise DataError("no line is like `id|text`")
     bases, separator, top = _bases(table), first.separator, start[first.place]
