@@ -1,4 +1,4 @@
-"""Frames of a waveform: their windows, cutting them out, and adding them back together."""
+"""Frames of a waveform: their windows, and cutting them out."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -80,53 +80,9 @@ def frames(wave: Floats, size: int, hop: int) -> Floats:
     return np.ndarray(shape, wave.dtype, wave, strides=(hop * wave.itemsize, wave.itemsize))
 
 
-def mirror(wave: Floats, width: int) -> Floats:
-    """Reflect `width` samples onto each end of a mono `wave`, to and fro if it is short."""
-    if len(wave) <= width:
-        return np.pad(wave, width, mode="reflect")
-    return np.concatenate([wave[width:0:-1], wave, wave[-2 : -2 - width : -1]])
-
-
 def in_hops(frame: Doubles, hop: int) -> Doubles:
     """One frame as rows of `hop` samples, the last filled up with zeros."""
     return np.pad(frame, (0, -len(frame) % hop)).reshape(-1, hop)
-
-
-class OverlapAdder:
-    """Sums weighted frames a hop apart, a block of up to `capacity` frames at a time.
-
-    `weights` is one frame `in_hops`. Write a block's frames to `slots`, then call `add`.
-    """
-
-    def __init__(self, weights: Floats, size: int, capacity: int) -> None:
-        overlap, hop = weights.shape
-        self._weights = weights
-        self._lead = overlap - 1
-        # The frames that reach into a block are kept in front of it.
-        self._frames = np.empty((self._lead + max(capacity, self._lead), overlap * hop), np.float32)
-        self._frames[: self._lead] = 0
-        self._frames[:, size:] = 0
-        self.slots = self._frames[self._lead :, :size]
-        # Hop t of the sum takes hop k of frame t - k, so a view along diagonals lines them up.
-        row, item = self._frames.strides
-        self._diagonals: Floats = np.ndarray(
-            (len(self.slots), overlap, hop),
-            np.float32,
-            self._frames,
-            offset=self._lead * row,
-            strides=(row, hop * item - row, item),
-        )
-
-    def add(self, out: Floats) -> None:
-        """Fill `out` (frames, hop) with the hops at which the frames in `slots` start."""
-        count = len(out)
-        np.einsum("tkh,kh->th", self._diagonals[:count], self._weights, out=out)
-        self._frames[: self._lead] = self._frames[count : count + self._lead]
-
-    def finish(self, out: Floats) -> None:
-        """Fill `out` (overlap - 1, hop) with what the last frames leave over."""
-        self.slots[: self._lead] = 0
-        self.add(out)
 
 
 def segments(blocks: Iterable[Floats], size: int, step: int) -> Iterator[tuple[Floats, bool]]:

@@ -10,17 +10,7 @@ from numpy.typing import NDArray
 
 from ..base.errors import UsageError
 from . import envelope
-from .framing import (
-    BLOCK_SAMPLES,
-    Floats,
-    OverlapAdder,
-    Spectra,
-    by_rows,
-    frames,
-    in_hops,
-    mirror,
-    stft_window,
-)
+from .framing import BLOCK_SAMPLES, Floats, Spectra, by_rows, frames, in_hops, stft_window
 from .settings import MAX_BASIS_N_FFT, StftSettings
 
 
@@ -60,7 +50,7 @@ class _Blockwise(ABC):
         settings = self.settings
         if not settings.count(len(wave)):
             return np.empty((0, settings.n_fft), np.float32)
-        return frames(mirror(wave, settings.padding), settings.n_fft, settings.hop)
+        return frames(_mirror(wave, settings.padding), settings.n_fft, settings.hop)
 
     def _synthesise(
         self, rows: NDArray[Any], to_frames: Callable[[Any, Floats], None], length: int
@@ -69,7 +59,7 @@ class _Blockwise(ABC):
         settings, count = self.settings, len(rows)
         lead, stop = settings.overlap - 1, settings.padding + length
         hops = np.empty((max(count + lead, -(-stop // settings.hop)), settings.hop), np.float32)
-        adder = OverlapAdder(self._weights, settings.n_fft, min(count, self._block))
+        adder = _OverlapAdder(self._weights, settings.n_fft, min(count, self._block))
         for block in self._blocks(count):
             to_frames(rows[block], adder.slots[: block.stop - block.start])
             adder.add(hops[block])
@@ -79,6 +69,50 @@ class _Blockwise(ABC):
         hops[:lead] *= head
         hops[count + lead - len(tail) : count + lead] *= tail
         return hops.ravel()[settings.padding : stop]
+
+
+def _mirror(wave: Floats, width: int) -> Floats:
+    """Reflect `width` samples onto each end of a mono `wave`, to and fro if it is short."""
+    if len(wave) <= width:
+        return np.pad(wave, width, mode="reflect")
+    return np.concatenate([wave[width:0:-1], wave, wave[-2 : -2 - width : -1]])
+
+
+class _OverlapAdder:
+    """Sums weighted frames a hop apart, a block of up to `capacity` frames at a time.
+
+    `weights` is one frame `in_hops`. Write a block's frames to `slots`, then call `add`.
+    """
+
+    def __init__(self, weights: Floats, size: int, capacity: int) -> None:
+        overlap, hop = weights.shape
+        self._weights = weights
+        self._lead = overlap - 1
+        # The frames that reach into a block are kept in front of it.
+        self._frames = np.empty((self._lead + max(capacity, self._lead), overlap * hop), np.float32)
+        self._frames[: self._lead] = 0
+        self._frames[:, size:] = 0
+        self.slots = self._frames[self._lead :, :size]
+        # Hop t of the sum takes hop k of frame t - k, so a view along diagonals lines them up.
+        row, item = self._frames.strides
+        self._diagonals: Floats = np.ndarray(
+            (len(self.slots), overlap, hop),
+            np.float32,
+            self._frames,
+            offset=self._lead * row,
+            strides=(row, hop * item - row, item),
+        )
+
+    def add(self, out: Floats) -> None:
+        """Fill `out` (frames, hop) with the hops at which the frames in `slots` start."""
+        count = len(out)
+        np.einsum("tkh,kh->th", self._diagonals[:count], self._weights, out=out)
+        self._frames[: self._lead] = self._frames[count : count + self._lead]
+
+    def finish(self, out: Floats) -> None:
+        """Fill `out` (overlap - 1, hop) with what the last frames leave over."""
+        self.slots[: self._lead] = 0
+        self.add(out)
 
 
 @lru_cache(maxsize=32)
