@@ -19,7 +19,7 @@ from ..sets.scan import file_members, split_name
 from ..storage.tar import access, header, reader
 from ..storage.tar.streams import compression_of
 from . import layouts
-from .files import DISK, ZIP, Files
+from .files import ZIP, Files
 
 if TYPE_CHECKING:
     from zipfile import ZipInfo
@@ -42,7 +42,7 @@ class Archive(Files):
         self._encoding = encoding
         self.members: dict[str, Field] = {}
         self.remarks: list[Note | DataError] = []
-        self._outside = DISK if reaches_disk else None
+        self._reaches_disk = reaches_disk
         self._folders: dict[str, set[str]] = {"": set()}
         start = storage.read_range(path, 0, header.BLOCK)
         members = self._zipped() if start.startswith(ZIP) else self._tarred(compression_of(start))
@@ -51,17 +51,17 @@ class Archive(Files):
 
     def names(self, folder: str) -> list[str]:
         if (name := self._name(folder)) is None:
-            return self._outside.names(folder) if self._outside else []
+            return super().names(folder) if self._reaches_disk else []
         return sorted(self._folders.get(name.rstrip("/"), ()))
 
     def has(self, path: str) -> bool:
         if (name := self._name(path)) is None:
-            return self._outside is not None and self._outside.has(path)
+            return self._reaches_disk and super().has(path)
         return name in self.members
 
     def locator(self, path: str) -> Field:
         name = self._name(path)
-        return DISK.locator(path) if name is None else copy(self.members[name])
+        return super().locator(path) if name is None else copy(self.members[name])
 
     def _name(self, path: str) -> str | None:
         return path[len(self.path) + 1 :] if f"{path}/".startswith(f"{self.path}/") else None

@@ -2,7 +2,6 @@
 
 import os
 import re
-import unicodedata
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from copy import copy
@@ -17,7 +16,7 @@ from ..core.probe import plain
 from ..core.roles import extension
 from ..core.sample import Sample
 from .files import DISK, Files
-from .pairs import AUDIO, is_audio_name
+from .pairs import AUDIO, composed, is_audio_name
 from .settings import Settings
 
 UNLISTED = "audio file(s) without a row"
@@ -185,10 +184,6 @@ class Corpus:
             except DataError as error:
                 raise error.at(path=place[0]) from None
         return self._recordings[place]
-
-
-def composed(name: str) -> str:
-    return unicodedata.normalize("NFC", name)
 
 
 def name_part(sample: Sample) -> None:

@@ -13,11 +13,9 @@ from .cells import channel_number, describe, seconds
 from .rows import Row, Rows
 from .table import Table
 
-_TELLING = {"key", "num_frames", "path", "recording"}
-
 
 def is_flat(row: Row) -> bool:
-    return row.keys() >= _TELLING
+    return row.keys() >= {"key", "num_frames", "path", "recording"}
 
 
 def read(table: Table, rows: Rows, bases: Sequence[str]) -> Iterator[Item]:

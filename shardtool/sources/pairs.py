@@ -13,22 +13,24 @@ from .. import storage
 from ..audio.names import AUDIO_EXTENSIONS, VIDEO_EXTENSIONS
 from ..base.errors import DataError
 from ..base.report import Note
-from ..base.text import is_utf8
+from ..base.text import decode_start, is_utf8
 from ..core.ahead import ahead
 from ..core.field import Field
+from ..core.probe import plain, probe
 from ..core.roles import TRANSCRIPTS, extension
 from ..core.sample import Item, Sample, make_key
+from ..core.timed_labels import is_timed
 from .files import DISK, Files
 from .splits import split_of
-from .timed import TIMED, set_aside_if_timed
 
 IGNORED = "file(s) ignored, as no audio has the same name"
+TIMED = "file(s) of timed labels kept as a side field, and not taken for a transcript"
 
 AUDIO = frozenset(AUDIO_EXTENSIONS)
 
 _NO_DATA = r"(?i)(readme|licen[cs]e|copying|changelog|notice|citation)[^/]*$|\.(md|pdf|html?)$"
 
-_composed = partial(unicodedata.normalize, "NFC")
+composed = partial(unicodedata.normalize, "NFC")
 
 
 class Siblings:
@@ -53,14 +55,14 @@ class Siblings:
         files = {name for name in self.names if name[-1] != "/" and name[0] != "."}
         audio = sorted(filter(is_audio_name, files))
         arrays = sorted(name for name in files if extension(name.lower()) == "npy")
-        anchors = {_composed(_stem(name)): name for name in [*arrays, *audio]}
+        anchors = {composed(_stem(name)): name for name in [*arrays, *audio]}
         audio_stems, found = set(map(_stem, audio)), dict[str, dict[str, str]]()
         for name in sorted(files.difference(audio)):
             stem = name
-            while stem and _composed(stem) not in anchors:
+            while stem and composed(stem) not in anchors:
                 stem = stem.rpartition(".")[0]
             if stem and stem not in audio_stems:
-                anchor = anchors[_composed(stem)]
+                anchor = anchors[composed(stem)]
                 if (spelling := _stem(anchor) + name[len(stem) :]) not in files:
                     found.setdefault(anchor, {})[spelling] = name
         return found
@@ -126,7 +128,7 @@ class Pairs:
                 is_txt = name.startswith("txt")
                 if is_txt and not self._doubts_txt:
                     break
-                if not set_aside_if_timed(item, name):
+                if not _set_aside_if_timed(item, name):
                     self._doubts_txt &= not is_txt
                     break
                 yield Note(TIMED, f"{item.key}.{name}", matters=True)
@@ -209,6 +211,37 @@ def _transcript_bytes(item: Item) -> list[storage.Wanted]:
     if isinstance(item, Sample) and (name := item.roles.text):
         return item.fields[name].wanted()
     return []
+
+
+def _set_aside_if_timed(sample: Sample, name: str) -> bool:
+    """Rename a field of timed labels, so that it is no transcript in a shard or a folder either."""
+    try:
+        start = plain(name, sample.fields[name]).peek()[: storage.START_BYTES]
+    except DataError:  # It is reported when the sample is read.
+        return False
+    text = decode_start(start)
+    if len(start) == storage.START_BYTES:
+        text = text.rpartition("\n")[0] or text
+    if not (is_timed(text, name) or _is_timit(text, sample)):
+        return False
+    new_name = f"timed.{name}"
+    while new_name in sample.fields:
+        new_name = f"timed.{new_name}"
+    sample.fields[new_name] = sample.fields.pop(name)
+    return True
+
+
+def _is_timit(text: str, sample: Sample) -> bool:
+    """Whether it begins with 0 and about the audio's length in samples."""
+    if not (found := text[:2] == "0 " and re.match(r"0 (\d{4,9}) ", text)):
+        return False
+    fields = {name: sample.fields[name] for name in sample.roles.audio}
+    audio = Sample(key=sample.key, fields=fields)
+    try:
+        probe(audio)
+    except DataError:
+        return False
+    return 0.95 < (audio.num_samples or 0) / max(int(found[1]), 1) < 1.05
 
 
 def _may_have(listing: Listing, ending: str) -> bool:

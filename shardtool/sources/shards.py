@@ -54,12 +54,11 @@ def _read(folder: str, names: list[str], settings: Settings, whole: bool) -> Ite
             f"run it again, or remove {index.side_path(folder, index.NEXT)}",
             matters=True,
         )
-    entries = {entry.name: entry for entry in set_index.shardlist} if whole else {}
     found = None
     if settings.few_keys is not None:
         with suppress(DataError):
             found = Catalog(folder, set_index).rows_with(settings.few_keys)
-    for name in sorted({*names, *entries}) if whole else names:
+    for name in sorted({*names, *(each.name for each in set_index.shardlist)}) if whole else names:
         path, entry = os.path.join(folder, name), set_index.entry(name)
         if entry is None and whole:
             if index.name_prefix(name) is None:

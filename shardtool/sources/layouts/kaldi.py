@@ -8,7 +8,7 @@ from contextlib import suppress
 from ...base.errors import DataError
 from ...core.sample import Item, Sample, make_key
 from ..cells import channel_number, declare, describe, seconds
-from ..corpus import composed
+from ..pairs import composed
 from ..table import Table
 from . import Layout
 
