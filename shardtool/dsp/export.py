@@ -107,11 +107,11 @@ def _serialise(text: str, constants: Mapping[str, Any]) -> bytes:
     return bytes(model.SerializeToString())
 
 
-def self_test(graphs: Graphs, tolerance: float = TOLERANCE) -> dict[tuple[int, int], float]:
+def self_test(graphs: Graphs) -> dict[tuple[int, int], float]:
     """Run `graphs` on noise at several shapes; return the largest error by (batch, length).
 
     That is the worst of the round trip and of each direction against the FFT, leaving out
-    ill-conditioned and lost samples. One beyond `tolerance` is an error.
+    ill-conditioned and lost samples. One beyond `TOLERANCE` is an error.
     """
     settings = graphs.settings
     shapes = [
@@ -122,9 +122,9 @@ def self_test(graphs: Graphs, tolerance: float = TOLERANCE) -> dict[tuple[int, i
     ]
     errors = {shape: _largest_error(graphs, *shape) for shape in shapes}
     for shape, error in errors.items():
-        if not error <= tolerance:
+        if not error <= TOLERANCE:
             raise ShardtoolError(
-                f"the graphs are off by {error:.1e} at shape {list(shape)}, beyond {tolerance:g}",
+                f"the graphs are off by {error:.1e} at shape {list(shape)}, beyond {TOLERANCE:g}",
                 remedy="use a shorter hop, or try another version of onnxruntime",
             )
     return errors

@@ -186,11 +186,9 @@ class Table:
         return any(self.corpus.has(f"{base}/{name}") for base in bases for name in names)
 
     def _take(self, path: str) -> tuple[str, Field] | None:
-        take = self.corpus.take
-        if path.rpartition(".")[2] in AUDIO:
-            return (path, field) if (field := take(path)) else None
-        for candidate in (path, *(f"{path}.{ending}" for ending in _USUAL_AUDIO)):
-            if field := take(candidate):
+        is_audio = path.rpartition(".")[2] in AUDIO
+        for candidate in (path,) if is_audio else (path, *(f"{path}.{e}" for e in _USUAL_AUDIO)):
+            if field := self.corpus.take(candidate):
                 return candidate, field
         return None
 
@@ -198,20 +196,19 @@ class Table:
         self, written: object, bases: Sequence[str], key: str | None = None, confined: bool = False
     ) -> Sample:
         """The sample of one audio file, under the layout's own id or else its path."""
-        corpus = self.corpus
+        corpus, key = self.corpus, key and make_key(key)
         if self._base is not None and type(written) is str and (usual := _USUAL_PATH(written)):
             path = f"{self._base}/{written}"
             if field := corpus.take(path):  # Most rows need none of the care below.
-                key = make_key(key) if key else corpus.key_of(path)
+                key = key or corpus.key_of(path)
                 return Sample(key=key, split=self.split, fields={usual[1]: field})
         try:
             path, field = self.locate(written, bases, confined)
             fields = {self.corpus.audio_name(path, field): field}
         except DataError as error:
-            error.key = make_key(key) if key else error.key
+            error.key = key or error.key
             raise
-        key = make_key(key) if key else corpus.key_of(path)
-        return Sample(key=key, split=self.split, fields=fields)
+        return Sample(key=key or corpus.key_of(path), split=self.split, fields=fields)
 
     def command_sample(self, command: str, key: str) -> Sample:
         """The sample of the audio that a shell command prints, in --root or the current folder."""
