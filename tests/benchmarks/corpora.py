@@ -42,7 +42,12 @@ CORPORA = {
     "long": Corpus(4000, (2, 16)),
     "short": Corpus(40_000, (0.3, 1)),
     "tiny": Corpus(40_000, (0.05, 0.1)),
-    "flac": Corpus(600, (2, 16), 44100, "flac"),
+    "flac": Corpus(4000, (2, 16), extension="flac", distinct=500),
+    "opus": Corpus(1000, (2, 6), 48000, "opus", distinct=200),
+    "mp3": Corpus(2000, (2, 8), 48000, "mp3", distinct=200),
+    "flac-44k": Corpus(600, (2, 16), 44100, "flac"),
+    "flac-stereo": Corpus(500, (2, 8), 48000, "flac", "PCM_24", channels=2, distinct=50),
+    "opus-16k": Corpus(1500, (2, 8), extension="opus", distinct=100),
     "ten": Corpus(10, (2, 16)),
     "thousand": Corpus(1000, (2, 16)),
     "some": Corpus(8000, (0.3, 1)),
@@ -50,11 +55,11 @@ CORPORA = {
     "flat-400000": Corpus(400_000, (0.025, 0.029), 8000, folder_of=flat, distinct=1000),
     "million": Corpus(1_000_000, (0.025, 0.029), 8000, distinct=1000),
     "deep": Corpus(20_000, (0.3, 1), folder_of=deep, distinct=500),
-    "mp3": Corpus(2000, (2, 8), 48000, "mp3", distinct=100),
     "stereo": Corpus(1000, (2, 8), 48000, subtype="PCM_24", channels=2, distinct=25),
     "features": Corpus(2000, (1, 5), extension="npy", distinct=200),
     "hours": Corpus(4, (HOUR, HOUR), folder_of=flat, distinct=1),
     "hours-flac": Corpus(4, (HOUR, HOUR), extension="flac", folder_of=flat, distinct=1),
+    "hours-opus": Corpus(4, (HOUR, HOUR), extension="opus", folder_of=flat, distinct=1),
 }
 
 
@@ -91,7 +96,12 @@ def _write_clip(path, wave, corpus):
         np.save(path, fbank(wave, corpus.rate))
     else:
         channels = np.stack([np.roll(wave, 7 * shift) for shift in range(corpus.channels)], axis=1)
-        soundfile.write(path, channels, corpus.rate, corpus.subtype)
+        format, subtype = ("OGG", "OPUS") if path.suffix == ".opus" else (None, corpus.subtype)
+        with soundfile.SoundFile(
+            path, "w", corpus.rate, corpus.channels, subtype, None, format
+        ) as file:
+            for start in range(0, len(wave), 1 << 20):
+                file.write(channels[start : start + (1 << 20)])
 
 
 def write_segments(recordings, out):

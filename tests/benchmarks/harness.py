@@ -68,7 +68,7 @@ def webdataset_samples(shard):
 
 
 def audio_of(sample):
-    return sample.get("wav") or sample.get("flac") or sample["mp3"]
+    return sample.get("wav") or sample.get("flac") or sample.get("mp3") or sample["opus"]
 
 
 def without_torch():

@@ -1,4 +1,4 @@
-"""FLAC, MP3, 24-bit stereo, and features with no audio."""
+"""24-bit stereo WAV, surveys of FLAC, and features with no audio."""
 
 import io
 import pickle
@@ -14,42 +14,24 @@ from ..harness import (
     webdataset_samples,
     without_torch,
 )
-from ..peers import clips, convert_files, decode_files, list_files, pack_files
+from ..peers import clips, decode_files, pack_files
 
 
 def races(bench):
     out = bench.out
-    for name in ("flac", "mp3", "stereo"):
-        corpus = bench.corpus(name)
-        yield Race(
-            f"`verify`, {name}",
-            shardtool("verify", corpus),
-            "soundfile",
-            call(decode_files, corpus),
-        )
-    for name in ("mp3", "stereo"):
-        corpus = bench.corpus(name)
-        ours = shardtool("pack", corpus, "--rate", 16000, "--mono", "--audio", "flac", "-o", out)
-        peer = call(convert_files, corpus, out)
-        yield Race(
-            f"`pack` to 16 kHz mono FLAC, {name}", ours, "soundfile, soxr and webdataset", peer
-        )
-
-    mp3 = bench.corpus("mp3")
-    yield Race("`manifest`, mp3", shardtool("manifest", mp3), "soundfile", call(list_files, mp3))
+    stereo = bench.corpus("stereo")
     yield Race(
-        "`pack`, mp3", shardtool("pack", mp3, "-o", out), "webdataset", call(pack_files, mp3, out)
+        "`verify`, stereo", shardtool("verify", stereo), "soundfile", call(decode_files, stereo)
     )
-
-    flac = bench.corpus("flac")
+    flac = bench.corpus("flac-44k")
     yield Race(
-        "`leaks`, flac",
+        "`leaks`, flac-44k",
         shardtool("leaks", flac),
         "soundfile and xxhash",
         call(count_duplicates, flac),
     )
     ours = shardtool("report", flac, "-o", out)
-    yield Race("`report`, flac", ours, "decoding it", call(decode_files, flac), None)
+    yield Race("`report`, flac-44k", ours, "decoding it", call(decode_files, flac), None)
 
     corpus = bench.corpus("features")
     peer = call(pack_files, corpus, out)

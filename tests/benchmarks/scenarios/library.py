@@ -7,7 +7,6 @@ import tarfile
 from ..harness import Race, audio_of, call, tars, webdataset_samples, without_torch
 from .reading import PEER
 from .sizes import FEW, MANY, growth
-from .training import load, load_with_webdataset
 
 LOOK_UPS = 2000
 
@@ -19,8 +18,6 @@ def races(bench):
     ):
         ours, peer = call(iterate, shards), call(iterate_with_webdataset, shards)
         yield Race(f"`shardtool.open` and `decode`, {name}", ours, PEER, peer)
-    ours, peer = (call(side, shards, "waveforms", 2) for side in (load, load_with_webdataset))
-    yield Race("`Loader`, flac", ours, "webdataset", peer)
 
     few, many = bench.shards(FEW), bench.shards(MANY)
     ours = call(look_up, few)

@@ -1,11 +1,11 @@
-"""Packing, converting and resharding."""
+"""Packing and resharding."""
 
 import os
 from functools import partial
-from pathlib import Path
 from shlex import quote
 
 from ..harness import CORES, Race, call, on_every_core, shardtool, without_torch
+from ..peers import read
 
 
 def races(bench):
@@ -28,10 +28,6 @@ def races(bench):
     pigz = f"tar -c {quote(str(corpus))} | pigz -1 > {quote(str(bench.out))}"
     yield Race("`pack --gzip`, long", pack(corpus, "--gzip"), "tar and pigz -1", pigz, 3)
 
-    corpus = bench.corpus("flac")
-    peer = call(convert_with_lhotse, corpus, bench.out)
-    yield Race("`pack --rate 16000`, flac", pack(corpus, "--rate", 16000), "Lhotse", peer, 2.5)
-
 
 def pack_with_webdataset(corpus, out):
     """A writer for each core. It checks nothing and writes no index."""
@@ -46,22 +42,7 @@ def _write_share(corpus, out, share):
     with ShardWriter(f"{out}/part{share}-%06d.tar", maxcount=1000, verbose=0) as writer:
         for speaker in sorted(os.listdir(corpus))[share::CORES]:
             names = sorted(os.listdir(os.path.join(corpus, speaker)))
-            for key in (f"{speaker}/{name[:-4]}" for name in names if name.endswith(".wav")):
-                sample = {"__key__": key}
-                for field in ("txt", "wav"):
-                    with open(f"{corpus}/{key}.{field}", "rb") as file:
-                        sample[field] = file.read()
-                writer.write(sample)
-
-
-def convert_with_lhotse(corpus, out):
-    import lhotse
-
-    cuts = []
-    for path in sorted(Path(corpus).rglob("*.flac")):
-        cut = lhotse.Recording.from_file(path).to_cut()
-        text = path.with_suffix(".txt").read_text()
-        cut.supervisions = [lhotse.SupervisionSegment(cut.id, cut.id, 0, cut.duration, text=text)]
-        cuts.append(cut.resample(16000))
-    os.makedirs(out)
-    lhotse.CutSet(cuts).to_shar(out, {"recording": "flac"}, shard_size=100, num_jobs=CORES)
+            for name in (name for name in names if not name.endswith(".txt")):
+                key, _, extension = f"{speaker}/{name}".rpartition(".")
+                files = {field: read(f"{corpus}/{key}.{field}") for field in ("txt", extension)}
+                writer.write({"__key__": key, **files})

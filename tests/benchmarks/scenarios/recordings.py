@@ -4,7 +4,7 @@ from functools import cache, partial
 from pathlib import Path
 
 from ..harness import Race, call, on_every_core, shardtool
-from ..peers import BLOCK, clips, decode_files, encoded, print_rows, write_shards
+from ..peers import BLOCK, clips, decode_files, encoded, write_shards
 
 
 def races(bench):
@@ -40,12 +40,14 @@ def races(bench):
             call(in_blocks, peer, hours),
         )
 
-    for name in ("hours", "hours-flac"):
+    for name in ("hours", "hours-flac", "hours-opus"):
         kaldi = bench.made(f"kaldi-{name}", partial(write_segments, bench.corpus(name)))
         ours, peer = shardtool("pack", kaldi, "-o", out), call(pack_segments, kaldi, out)
         yield Race(f"`pack`, segments of {name}", ours, "soundfile and webdataset", peer)
-    ours = shardtool("manifest", kaldi)
-    yield Race(f"`manifest`, segments of {name}", ours, "soundfile", call(list_segments, kaldi))
+    whole = shardtool("pack", bench.corpus(name), "--audio", "flac", "-o", out)
+    yield Race(f"`pack`, segments of {name}", ours, "converting them whole", whole, None)
+    ours, whole = shardtool("verify", kaldi), shardtool("verify", bench.corpus(name))
+    yield Race(f"`verify`, segments of {name}", ours, "verifying them whole", whole, None)
 
 
 def in_blocks(name, corpus):
@@ -128,20 +130,13 @@ def _opened(path):
     return SoundFile(path)
 
 
-def list_segments(folder):
-    print_rows(
-        {"key": key, "duration": end - start, "rate": _opened(path).samplerate, "text": text}
-        for key, path, start, end, text, _ in _segments(folder)
-    )
-
-
 def pack_segments(folder, out):
     write_shards(_cut, list(_segments(folder)), out)
 
 
 def _cut(segment):
     key, path, start, end, text, speaker = segment
-    file, extension = _opened(path), path.rpartition(".")[2]
+    file, extension = _opened(path), "wav" if path.endswith(".wav") else "flac"
     first, last = round(start * file.samplerate), round(end * file.samplerate)
     file.seek(first)
     audio = encoded(file.read(last - first, "int16"), file.samplerate, extension)
