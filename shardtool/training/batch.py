@@ -1,5 +1,6 @@
 """Examples padded into arrays."""
 
+import os
 import sys
 from array import array
 from collections.abc import Callable, Sequence
@@ -148,11 +149,12 @@ def _pad_shared(torch: Any, rows: Sequence[Floats]) -> Any:
     if not prod(shape := _shape(rows)):
         return pad(rows)
     row_bytes = prod(shape[1:]) * np.float32().itemsize
-    storage = torch.UntypedStorage._new_shared(len(rows) * row_bytes)  # Full of zeros.
-    with open(storage._get_shared_fd(), "wb", closefd=False) as file:
+    with open(os.memfd_create("batch"), "wb") as file:  # Full of zeros, which take no memory.
+        size = file.truncate(len(rows) * row_bytes)
         for number, row in enumerate(rows):
             file.seek(number * row_bytes)
             file.write(np.ascontiguousarray(row, np.float32).data)
+        storage = torch.UntypedStorage._new_shared_fd_cpu(file.fileno(), size)
     return torch.empty(0, dtype=torch.float32, device="cpu").set_(storage, 0, shape)
 
 

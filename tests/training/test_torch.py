@@ -44,25 +44,23 @@ def noting_the_type(batch):
     return isinstance(batch.inputs, torch.Tensor), np.array(batch.inputs.tolist(), np.float32)
 
 
-def when_full(size, allocate=torch.UntypedStorage._new_shared):
+def when_full(file, size, share=torch.UntypedStorage._new_shared_fd_cpu):
     if size > 1000:
         raise OSError(errno.ENOSPC, "No space left on device")
-    return allocate(size)
-
-
-def not_zeroed(size, allocate=torch.UntypedStorage._new_shared):
-    return allocate(size).fill_(7)
+    return share(file, size)
 
 
 @pytest.mark.parametrize(
     "change",
     [
         None,
-        (torch.UntypedStorage, "_get_shared_fd", None),
-        (torch.UntypedStorage, "_get_shared_fd", lambda storage: -1),
-        (torch.UntypedStorage, "_new_shared", lambda size, device: None),
-        (torch.UntypedStorage, "_new_shared", not_zeroed),
-        (torch.UntypedStorage, "_new_shared", when_full),
+        (torch.UntypedStorage, "_new_shared_fd_cpu", None),
+        (
+            torch.UntypedStorage,
+            "_new_shared_fd_cpu",
+            lambda _, size: torch.UntypedStorage(size).fill_(7),
+        ),
+        (torch.UntypedStorage, "_new_shared_fd_cpu", when_full),
         (torch.multiprocessing, "get_sharing_strategy", lambda: "file_system"),
     ],
 )
