@@ -75,7 +75,7 @@ def test_results_and_findings_depend_on_no_limit_order_jobs_or_executor(
     assert problems and found
     with pytest.MonkeyPatch.context() as patch, ThreadPoolExecutor(2) as pool:
         patch.setattr(workers, "POOL_SECONDS", 0)
-        patch.setattr(engine, "_PER_TASK", 1e-4)
+        patch.setattr(engine, "_SHORT_TASK", 1e-4)
         how = {"where": where, "jobs": jobs, "executor": pool if on_executor else None}
         ordered, same_problems = outcome(source, **order, **how)
         assert (sorted(ordered), same_problems) == (results, problems)

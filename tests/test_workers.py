@@ -99,7 +99,7 @@ def refuse_or_linger(sample):
 
 
 def test_no_worker_goes_on_after_a_bad_sample(monkeypatch):
-    monkeypatch.setattr("shardtool.engine.run._PER_SAMPLE", 1)
+    monkeypatch.setattr("shardtool.engine.costs._PER_SAMPLE", 1)
     with pytest.raises(shardtool.DataError) as held:
         list(shardtool.open(write_files("in", clips(2)), jobs=2).map(refuse_or_linger))
     time.sleep(0.4)
@@ -132,7 +132,7 @@ def total(sample):
     torch.set_num_threads(threads)
     return value, threads, torch.is_grad_enabled(), os.getpid() != caller
 
-caller, shardtool.engine.run._PER_SAMPLE = os.getpid(), 1
+caller, shardtool.engine.costs._PER_SAMPLE = os.getpid(), 1
 torch.set_num_threads(2)
 torch.ones(1 << 20).exp()
 with torch.no_grad():
@@ -158,7 +158,7 @@ def native_threads(sample=None):
     np.ones((600, 600)) @ np.ones((600, 600))
     return len(os.listdir("/proc/self/task")) - threading.active_count()
 
-shardtool.engine.run._PER_SAMPLE = 1
+shardtool.engine.costs._PER_SAMPLE = 1
 before = native_threads()
 assert list(shardtool.open("in", jobs=2).map(native_threads)) == [0] * 4
 assert native_threads() == before

@@ -7,32 +7,13 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from ..base.errors import DataError, MissingExtraError
-from . import containers, flac, mp3, wav
-from .identify import Stream, identify
+from . import wav
 from .info import AudioInfo, depth_of, not_finite
-from .pcm import PcmReader, to_float
+from .pcm import to_float
 from .reader import CACHED_FRAMES, OneChannel, Reader, Span, concatenate
 from .view import Source, View
 
 _INT16 = np.dtype("<i2")
-_FFMPEG_FORMATS = {
-    containers.ASF_MAGIC: "WMA",
-    containers.MATROSKA_MAGIC: "Matroska or WebM",
-    **dict.fromkeys((b"\xff\xf0", b"\xff\xf1", b"\xff\xf8", b"\xff\xf9"), "AAC"),
-    b"\x0b\x77": "AC-3",
-    b"#!AMR": "AMR",
-    b"MAC ": "Monkey's Audio",
-    b"wvpk": "WavPack",
-    b"ajkg": "Shorten",
-    b"TTA1": "TTA",
-    b".SoX": "SoX",
-    b"FLV\x01": "FLV",
-    b"OggS": "this kind of Ogg",
-    b"NIST_1A": "this kind of SPHERE",
-    b"caff": "this kind of CAF",
-    b"riff": "this kind of Wave64",
-}
 
 
 class Audio(NamedTuple):
@@ -69,7 +50,7 @@ def measure(source: Source, span: Span | None = None, channel: int | None = None
     with open_audio(source, whole=span is None, channel=channel) as reader:
         full_scale = depth_of(reader.codec).full_scale
         length, peak, clipped = 0, 0.0, 0
-        for block in reader.blocks(CACHED_FRAMES, span):
+        for block in reader.pieces(CACHED_FRAMES, span):
             block_peak, block_clipped = _extremes(block.ravel(), full_scale)
             if not math.isfinite(block_peak):
                 raise not_finite()
@@ -95,13 +76,9 @@ def open_audio(source: Source, *, whole: bool = True, channel: int | None = None
 
     With `whole` false, for reading a span, checks that go through the whole file are left out.
     """
-    view = View.of(source)
-    if whole:
-        reader = reader_for(*identify(view))
-    else:
-        from .spans import for_spans
+    from . import decoders  # A plain WAV needs none of them.
 
-        reader = for_spans(view, lambda: reader_for(*identify(view), whole=False))
+    reader = (decoders.open_whole if whole else decoders.open_for_span)(View.of(source))
     return reader if channel is None else OneChannel(reader, channel)
 
 
@@ -116,61 +93,3 @@ def plain_samples(source: Source) -> tuple[NDArray[np.int16], AudioInfo] | None:
     if info is None or info.codec != "wav/pcm_16":
         return None
     return np.frombuffer(source, _INT16, info.num_samples * info.channels, start), info
-
-
-def reader_for(view: View, stream: Stream | None, *, whole: bool = True) -> Reader:
-    """The decoder for what `identify` found."""
-    if isinstance(stream, wav.Wav) and (info := stream.info()):
-        return PcmReader(view, stream, info)
-    from .sndfile import Mp3Reader, SndfileReader, UnreadableError
-
-    if isinstance(stream, mp3.Mp3):
-        return Mp3Reader(stream)
-    if isinstance(stream, flac.Flac):
-        if stream.bits in (8, 16, 24):
-            return SndfileReader(stream.stream, whole=whole)
-        reader = _ffmpeg_reader(stream.stream, f"{stream.bits}-bit FLAC")
-        reader.codec, reader.declared = stream.codec, stream.declared
-        return reader
-    if view.read(0, 14) == b"Creative Voice":  # libsndfile plays its block headers as samples.
-        return _ffmpeg_reader(view, "VOC")
-    if stream:
-        view = stream.tidied(view)
-    elif whole:
-        containers.check(view)
-    try:
-        sound = SndfileReader(view)
-    except UnreadableError:
-        if name := "this kind of WAV" if stream else _ffmpeg_format(view):
-            return _ffmpeg_reader(view, name)
-    else:
-        if not sound.is_mpeg:
-            return sound
-        sound.close()  # libsndfile would skip what it cannot follow and guess where to stop.
-        raise DataError("the MP3 is damaged or has a free-format bit rate", remedy="re-encode it")
-    try:
-        return _ffmpeg_reader(view, "audio")
-    except (DataError, MissingExtraError):
-        raise _not_audio(view) from None
-
-
-def _ffmpeg_reader(view: View, name: str) -> Reader:
-    from .ffmpeg import FfmpegReader
-
-    return FfmpegReader(view, f"reading {name}")
-
-
-def _ffmpeg_format(view: View) -> str | None:
-    head = view.read(0, 8)
-    if head[4:] == b"ftyp":
-        return "M4A"
-    return next((name for magic, name in _FFMPEG_FORMATS.items() if head.startswith(magic)), None)
-
-
-def _not_audio(view: View) -> DataError:
-    head = view.read(0, 24)
-    if head.startswith(b"version https://git-lfs"):
-        return DataError("this is a Git LFS pointer, not audio", remedy="run `git lfs pull`")
-    if not head:
-        return DataError("the audio is empty: it has a tag but no samples")
-    return DataError(f"this is not audio in any known format: it begins with {head!r}")

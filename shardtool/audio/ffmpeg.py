@@ -1,11 +1,15 @@
-"""Decoding by PyAV, for what libsndfile cannot read."""
+"""Decoding by PyAV, for MP3, where it is faster, and for what libsndfile cannot read."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from ..base.errors import DataError, import_extra
+import av
+import numpy as np
+
+from ..base.errors import DataError
 from .info import damaged, no_samples
+from .mp3 import Mp3
 from .pcm import to_float
 from .reader import Blocks, Precision, Reader
 from .view import View, ViewFile
@@ -25,14 +29,39 @@ _CONTAINER_NAMES = {"nistsphere": "sphere"}
 _ALSO_FORMATS = ("flac", "mp3", "opus")
 
 
+class Mp3Reader(Reader):
+    """FFmpeg decodes the frames; which of them, and what to trim, we know better."""
+
+    def __init__(self, stream: Mp3) -> None:
+        self._stream = stream
+        self._trust(stream.info())
+
+    def _pieces(self, start: int, stop: int | None, step: int, dtype: Precision) -> Blocks:
+        assert stop is not None
+        stream, channels = self._stream, self.channels
+        decoder: Any = av.CodecContext.create(f"mp{stream.layer}float", "r")
+        for first, count, run in stream.runs(start, stop):
+            try:
+                frames = decoder.decode(av.Packet(bytes(run)))  # Far quicker than one by one.
+            except av.FFmpegError:
+                frames = []
+            if len(frames) != count:
+                raise damaged("MP3", "a frame cannot be decoded")
+            values = bytearray().join([plane for frame in frames for plane in frame.planes])
+            planes = np.frombuffer(values, np.float32).reshape(count, channels, -1)
+            piece = planes[..., : stream.frame_samples].transpose(0, 2, 1)
+            piece = piece.reshape(-1) if channels == 1 else piece.reshape(-1, channels)
+            if len(piece := piece[max(start - first, 0) : stop - first]):
+                yield piece.astype(dtype, copy=False)
+
+
 class FfmpegReader(Reader):
     """Its lengths come from decoding, and its spans from decoding all that precedes them."""
 
     seeks = False
 
-    def __init__(self, view: View, purpose: str) -> None:
-        self._av = import_extra("av", "formats", purpose)
-        self._is_recent = int(self._av.__version__.partition(".")[0]) >= 19
+    def __init__(self, view: View) -> None:
+        self._is_recent = int(av.__version__.partition(".")[0]) >= 19
         self._view = view
         with self._opened() as (container, stream):
             frame = next(self._frames(container, stream), None)
@@ -50,13 +79,13 @@ class FfmpegReader(Reader):
             options: dict[str, Any] = {"container_options": dict(_OPTIONS)}
             if not self._is_recent:  # Recent versions always forgive a tag that is not UTF-8.
                 options["metadata_errors"] = "ignore"
-            with self._av.open(file, "r", **options) as container:
+            with av.open(file, "r", **options) as container:
                 streams = [stream for stream in container.streams.audio if stream.codec_context]
                 if not streams:
                     raise DataError("the file holds no audio that can be decoded")
                 streams[0].codec_context.options = {"err_detect": "crccheck+explode"}
                 yield container, streams[0]
-        except self._av.FFmpegError as error:
+        except av.FFmpegError as error:
             raise DataError(f"the audio is cut off or damaged: {error.strerror}") from error
         finally:
             file.reraise()

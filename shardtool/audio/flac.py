@@ -1,9 +1,19 @@
-"""A FLAC stream's length from its header, confirmed by its last frame (RFC 9639)."""
+"""FLAC (RFC 9639): its length, whether it is whole, and the frames of a span, without decoding.
+
+Each frame ends in its CRC-16, so that of any run of whole frames is 0.
+"""
+
+import re
+from bisect import bisect_right
+from collections import deque
+from collections.abc import Iterator
+from itertools import chain
 
 import msgspec
+from fastcrc import crc8, crc16
 
 from .info import AudioInfo, cut_off, damaged, no_samples
-from .tags import before_tags
+from .tags import after_tags, before_tags
 from .view import View
 
 MAGIC = b"fLaC"
@@ -13,19 +23,26 @@ _HEADER_BYTES = 42
 _MAX_LENGTH = (1 << 36) - 1
 _MAX_FRAME_HEADER_BYTES = 16
 _MAX_CHECKSUMS = 8  # Chance makes a false frame header rare; many mean that the data is odd.
+_COMMENTS, _PICTURE = 4, 6
+_RUN_BYTES = 1 << 20
+_SEARCH_BYTES = 1 << 13
+_SYNC = re.compile(rb"\xff[\xf8\xf9]")
 _BLOCK_SIZES = (0, 192, 576, 1152, 2304, 4608, 0, 0, *(256 << n for n in range(8)))
 
 
-class Flac(msgspec.Struct, gc=False):
+class Flac(msgspec.Struct):
     stream: View
     """Without tags, and without a length that the frames contradict."""
     sample_rate: int
     channels: int
     bits: int
+    start: int
+    """Of the first frame."""
     declared: int | None
     """None where only decoding tells."""
     confirmed: bool
-    """Whether the stream ends in a whole frame, and that frame at `declared`."""
+    """Whether its metadata is as usual, and it ends in a whole frame, and that at `declared`."""
+    _found: dict[int, tuple[int, int]] = {}
 
     @property
     def codec(self) -> str:
@@ -35,6 +52,40 @@ class Flac(msgspec.Struct, gc=False):
         if self.confirmed and self.declared:
             return AudioInfo(self.declared, self.sample_rate, self.channels, self.codec)
         return None
+
+    def bare_header(self) -> bytes:
+        """For any run of the frames: it declares no length, and allows blocks of any size."""
+        form = (int.from_bytes(self.stream.read(18, 8)) & ~_MAX_LENGTH).to_bytes(8)
+        return MAGIC + b"\x80\0\0\x22\0\x10\xff\xff" + bytes(6) + form + bytes(16)
+
+    def runs(self, start: int, stop: int) -> Iterator[tuple[int, int, bytes | memoryview]]:
+        """Of a confirmed stream: whole frames that cover [start, stop), each run with its span."""
+        view, offset, position = self.stream, self.start, 0
+        places, length = range(offset, view.size, _SEARCH_BYTES), self.declared or 1
+        if start and (after := bisect_right(places, start, key=lambda at: self._frame_from(at)[1])):
+            offset, position = self._frame_from(places[after - 1])
+        while position < stop:
+            likely = view.size if stop == length else (stop - position) * view.size // length + 1
+            following, reached = self._frame_from(offset + min(likely, _RUN_BYTES))
+            frames = view.buffer(offset, following - offset)
+            if crc16.umts(frames) or reached <= position:
+                raise damaged(
+                    "FLAC", f"a frame in bytes {offset:,} to {following:,} fails its checksum"
+                )
+            yield position, reached, frames
+            offset, position = following, reached
+
+    def _frame_from(self, offset: int) -> tuple[int, int]:
+        """The offset and first sample of the next frame whose checksum holds, or of the end."""
+        view, end = self.stream, (self.stream.size, self.declared or 0)
+        if offset < view.size and offset not in self._found:
+            earlier = deque[tuple[int, int]](maxlen=_MAX_CHECKSUMS)
+            for header in chain(_headers(view, offset), [end]):
+                for frame in earlier:
+                    if not crc16.umts(view.buffer(frame[0], header[0] - frame[0])):
+                        return self._found.setdefault(offset, frame)
+                earlier.append(header)
+        return self._found.setdefault(offset, end)
 
 
 def parse(view: View) -> Flac:
@@ -50,12 +101,13 @@ def parse(view: View) -> Flac:
     block = int.from_bytes(header[10:12])
     largest = int.from_bytes(header[15:18]) or (block or 65535) * channels * (bits + 1) // 8 + 64
 
+    start, is_sound = _metadata(view)
     end = _last_sample(view, block, largest)
     if end is None:
         view = view.part(0, before_tags(view))
         end = _last_sample(view, block, largest)
     if end is None:
-        if not _has_frames(view) and not total:
+        if start == view.size and not total:
             raise no_samples()
         if not total:
             raise cut_off("FLAC", "it ends inside a frame")
@@ -64,7 +116,7 @@ def parse(view: View) -> Flac:
     elif end > total > 0:
         # Decoders would stop at the declared length and drop the rest.
         view, total = with_length(view, 0), 0
-    return Flac(view, rate, channels, bits, total or None, end == total)
+    return Flac(view, rate, channels, bits, start, total or None, is_sound and end == total)
 
 
 def declared_length(head: bytes) -> int:
@@ -76,17 +128,43 @@ def with_length(view: View, length: int) -> View:
     return view.patched(21, (int.from_bytes(view.read(21, 5)) & ~_MAX_LENGTH | length).to_bytes(5))
 
 
-def _has_frames(view: View) -> bool:
-    offset, last = len(MAGIC), False
+def check(view: View) -> None:
+    """Raise unless the checksum of every frame holds. Probing has decoded any unusual stream."""
+    view = view if view.head.startswith(MAGIC) else view.part(after_tags(view), view.size)
+    if view.read(0, len(MAGIC)) != MAGIC:
+        return  # It is inside Ogg or the like.
+    is_at_hand = len(view.head) == view.size
+    if is_at_hand and not crc16.umts(view.buffer(_metadata(view)[0], view.size)):
+        return
+    if info := (stream := parse(view)).info():
+        deque(stream.runs(0, info.num_samples), 0)
+
+
+def _metadata(view: View) -> tuple[int, bool]:
+    """Where it ends, and whether its comments are well formed. libsndfile fails on some others."""
+    offset, last, is_sound = len(MAGIC), False, True
     while not last:
         block = view.read(offset, 4)
-        offset += 4 + int.from_bytes(block[1:])
+        start, offset = offset + 4, offset + 4 + int.from_bytes(block[1:])
         if offset > view.size:
             raise cut_off("FLAC", "it ends inside its metadata")
         if block == bytes(4):
             raise damaged("FLAC", "its metadata is not valid")
-        last = block[0] >= 0x80
-    return offset < view.size
+        last, kind = block[0] >= 0x80, block[0] & 0x7F
+        if kind == _COMMENTS:
+            is_sound &= _are_comments(view.read(start, offset - start))
+        elif start > _HEADER_BYTES:
+            is_sound &= 0 < kind <= _PICTURE
+    return offset, is_sound
+
+
+def _are_comments(data: bytes) -> bool:
+    """A string, a count, and so many more strings, each after its length."""
+    at = 8 + int.from_bytes(data[:4], "little")
+    count = int.from_bytes(data[at - 4 : at], "little")
+    while count and at < len(data):
+        count, at = count - 1, at + 4 + int.from_bytes(data[at : at + 4], "little")
+    return (count, at) == (0, len(data))
 
 
 def _last_sample(view: View, block: int, largest: int) -> int | None:
@@ -97,16 +175,25 @@ def _last_sample(view: View, block: int, largest: int) -> int | None:
     for sync in (b"\xff\xf8", b"\xff\xf9"):
         at = len(tail)
         while (at := tail.rfind(sync, 0, at)) >= 0 and checksums < _MAX_CHECKSUMS:
-            end = _frame_end(tail[at : at + _MAX_FRAME_HEADER_BYTES], block)
-            if end is not None:
-                if _crc16_holds(tail[at:]):
-                    return end
+            if span := _span_of(tail[at : at + _MAX_FRAME_HEADER_BYTES], block):
+                if not crc16.umts(tail[at:]):
+                    return span[1]
                 checksums += 1
     return None
 
 
-def _frame_end(header: bytes, block: int) -> int | None:
-    """The position after the frame with this header; None if it is no header."""
+def _headers(view: View, start: int) -> Iterator[tuple[int, int]]:
+    """The offset and first sample of whatever looks like a frame."""
+    block = int.from_bytes(view.read(10, 2))
+    for offset in range(start, view.size, _SEARCH_BYTES):
+        data = view.read(offset, _SEARCH_BYTES + _MAX_FRAME_HEADER_BYTES)
+        for sync in _SYNC.finditer(data, 0, _SEARCH_BYTES + 1):
+            if span := _span_of(data[(at := sync.start()) : at + _MAX_FRAME_HEADER_BYTES], block):
+                yield offset + at, span[0]
+
+
+def _span_of(header: bytes, block: int) -> tuple[int, int] | None:
+    """The samples of the frame with this header; None if it is no header."""
     if len(header) < 9:
         return None
     size_code, rate_code = divmod(header[2], 16)
@@ -124,35 +211,8 @@ def _frame_end(header: bytes, block: int) -> int | None:
         size = int.from_bytes(header[at : at + width]) + 1
         at += width
     at += 1 if rate_code == 12 else 2 if rate_code > 12 else 0
-    crc = 0
-    for byte in header[: at + 1]:
-        crc = _CRC8[crc ^ byte]
-    if crc or at >= len(header):
+    if at >= len(header) or crc8.smbus(header[: at + 1]):
         return None
     counts_samples = header[1] & 1
-    return (number if counts_samples else number * block) + size
-
-
-def _crc8_of(byte: int) -> int:
-    for _ in range(8):
-        byte = byte << 1 ^ (0x107 if byte & 0x80 else 0)
-    return byte
-
-
-_CRC8 = bytes(map(_crc8_of, range(256)))
-
-
-def _crc16_holds(frame: bytes) -> bool:
-    """Whether the frame, with its checksum, is a multiple of (x + 1)(x^15 + x + 1) over GF(2).
-
-    The first factor is parity. Modulo the second, x^(15n) = x^n + 1 for any power of two n,
-    which folds the top half of the frame onto the bottom half in one big-integer step.
-    """
-    value = int.from_bytes(frame)
-    if value.bit_count() & 1:
-        return False
-    while (length := value.bit_length()) > 15:
-        n = 1 << ((length - 1) // 15).bit_length() - 1
-        high = value >> 15 * n
-        value ^= high << 15 * n ^ high << n ^ high
-    return not value
+    first = number if counts_samples else number * block
+    return first, first + size

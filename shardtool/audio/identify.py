@@ -1,12 +1,12 @@
 """Tell the format by content, and read its header where it is one that we parse ourselves."""
 
 from ..base.errors import DataError
-from . import flac, mp3, ogg, wav
+from . import flac, mp3, ogg, opus, wav
 from .containers import ASF_MAGIC, MATROSKA_MAGIC
 from .tags import after_tags
 from .view import View
 
-Stream = wav.Wav | flac.Flac | mp3.Mp3
+Stream = wav.Wav | flac.Flac | mp3.Mp3 | opus.Opus
 
 # Their samples or packets can pass for MP3 frames, so they are never searched for those.
 _CONTAINERS = (
@@ -32,7 +32,8 @@ def identify(view: View) -> tuple[View, Stream | None]:
     elif head.startswith(flac.MAGIC):
         return view, flac.parse(view)
     elif head.startswith(ogg.MAGIC):
-        return ogg.with_one_end(view), None
+        view = ogg.with_one_end(view)
+        return view, opus.parse(view)
     elif head.startswith(_CONTAINERS) or head[4:8] == b"ftyp":
         return view, None
     start = mp3.find(view)

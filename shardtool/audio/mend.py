@@ -70,7 +70,7 @@ def find_flaw(whole: View, codec: str) -> Flaw | None:
             return _unknown(codec)
         what = header.flaw or tagged
         return Flaw(what, header.tidied(untagged)) if what else None
-    if stream and tags == plain_tag_bytes(whole):
+    if isinstance(stream, mp3.Mp3 | flac.Flac) and tags == plain_tag_bytes(whole):
         tagged = None
     if isinstance(stream, mp3.Mp3):
         what = stream.flaw() or tagged
@@ -79,7 +79,7 @@ def find_flaw(whole: View, codec: str) -> Flaw | None:
         if codec not in flac.USUAL_CODECS:
             return _unknown(codec)
         if stream.declared is None:
-            from .decode import reader_for
+            from .decoders import reader_for
 
             with reader_for(view, stream) as reader:
                 mended = flac.with_length(stream.stream, reader.info().num_samples)
@@ -99,7 +99,7 @@ def _unknown(codec: str) -> Flaw:
 
 
 def _needs_ffmpeg(view: View) -> bool:
-    from .decode import reader_for
+    from .decoders import reader_for
     from .ffmpeg import FfmpegReader
 
     with reader_for(*identify(view), whole=False) as reader:

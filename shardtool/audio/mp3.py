@@ -7,10 +7,9 @@ or Info frame in front holds no audio; it declares the count and the encoder's d
 import re
 import struct
 from array import array
-from functools import cache
+from collections.abc import Iterator
+from functools import cache, cached_property
 from typing import NamedTuple
-
-from xxhash import xxh3_64_intdigest
 
 from .info import AudioInfo, cut_off, damaged, no_samples
 from .tags import after_tags, before_tags, plain_tag_bytes
@@ -20,7 +19,8 @@ _DECODER_DELAY = 529
 _LONG_BYTES = 4 << 20  # Past this, a walk through every frame is worth avoiding.
 _SEARCH_BYTES = 4096
 _WALK_BYTES = 1 << 20
-_KEPT_WALKS = 8
+_RUN_FRAMES = 64  # What they decode to stays in the processor's cache.
+_LARGEST_FRAME = 2881
 _RUN = 4  # This many frames in a row are no accident.
 _MONO = b"\xc0"  # And above, in a header's last byte.
 _SYNC = re.compile(rb"\xff(?=[\xe2-\xe7\xf2-\xf7\xfa-\xff])")
@@ -37,18 +37,26 @@ _BITRATES = {
 }
 
 
-class _Kind(NamedTuple):
+class _Kind:
     """What the frames of one stream have in common."""
 
-    layer: int
-    sample_rate: int
-    channels: int
-    samples: int
-    side_bytes: int
-    reservoir: int
-    """How many bytes before its header a layer 3 frame's bits may begin."""
-    sizes: dict[bytes, int]
-    """A frame's size by the first three bytes of its header."""
+    def __init__(self, version: int, layer: int, rate_code: int, mono: bool) -> None:
+        mpeg1 = version == 3
+        self.layer, self.channels = layer, 1 if mono else 2
+        self.sample_rate = rate = (44100, 48000, 32000)[rate_code] // {3: 1, 2: 2, 0: 4}[version]
+        self.samples = 384 if layer == 1 else 1152 if mpeg1 or layer == 2 else 576
+        self.side_bytes = (17 if mono else 32) if mpeg1 else (9 if mono else 17)
+        self.reservoir = 511 if mpeg1 else 255
+        """How many bytes before its header a layer 3 frame's bits may begin."""
+        slot, second = 4 if layer == 1 else 1, 0xE0 | version << 3 | (4 - layer) << 1
+        self.sizes = {
+            bytes((0xFF, second | unprotected, code << 4 | rate_code << 2 | low)): size
+            for code, kilobits in enumerate(_BITRATES[mpeg1, layer], 1)
+            for low in range(4)
+            for size in [(self.samples * 125 * kilobits // rate // slot + (low >> 1)) * slot]
+            for unprotected in (0, 1)
+        }
+        """A frame's size by the first three bytes of its header."""
 
     def size_at(self, view: View, offset: int) -> int:
         """The size of the frame at `offset`; 0 if none begins there."""
@@ -56,15 +64,28 @@ class _Kind(NamedTuple):
         same_channels = (header[3:] >= _MONO) == (self.channels == 1)
         return self.sizes.get(header[:3], 0) if same_channels else 0
 
+    def frames_in(self, data: bytes | memoryview) -> tuple[int, int]:
+        """How many whole frames follow one another from its start, and their size."""
+        found = self.frame_or_rest.findall(data)
+        rest = len(found[-1]) if found else 0
+        return len(found) - bool(rest), len(data) - rest
 
-class _Frames(NamedTuple):
-    offsets: "array[int]"
-    runs: list[tuple[int, int]]
-    """The byte ranges that they fill; tags lie between."""
+    @cached_property
+    def frame_or_rest(self) -> re.Pattern[bytes]:
+        """A loop in Python would take five times as long, and be most of probing an MP3."""
+        seconds = bytes({header[1] for header in self.sizes})
+        mode = b"[\xc0-\xff]" if self.channels == 1 else b"[^\xc0-\xff]"
+        sizes = {header[2]: size for header, size in self.sizes.items()}
+        usual_first = sorted(sizes, key=lambda third: third & 1)
+        rests = (b"\\x%x%s.{%d}" % (third, mode, sizes[third] - 4) for third in usual_first)
+        return re.compile(b"(?s)\xff[%s](?:%s)|(.+)" % (seconds, b"|".join(rests)))
 
 
-_walked: dict[tuple[int, ...], _Frames] = {}
-"""By fingerprint, the last used last, so that the segments of a recording share one walk."""
+_kind = cache(_Kind)
+
+
+_Ranges = list[tuple[int, int]]
+"""The bytes that frames fill; tags lie between."""
 
 
 class _Tag(NamedTuple):
@@ -95,15 +116,14 @@ class Mp3:
         self._first = start
         self._tag = tag = _read_tag(view.read(start, kind.size_at(view, start)), kind)
         self._start = start + tag.own_bytes
-        self._frames: _Frames | None = None
+        self._ranges: _Ranges | None = None
 
         declared, size = tag.frames, tag.size
         self._end = start + size
         if declared and size > _LONG_BYTES and self._end in (view.size, before_tags(view)):
             self._count = declared
         else:
-            self._frames = _frames_of(view, kind, self._start)
-            self._count = len(self._frames.offsets)
+            self._count, self._ranges = _walk(view, kind, self._start)
             if self._count < declared:
                 evidence = f"its header declares {declared:,} frames but {self._count:,} are there"
                 raise cut_off("MP3", evidence)
@@ -113,26 +133,31 @@ class Mp3:
         if self._count == 1:  # Decoders take it for chance.
             raise cut_off("MP3", "it has a single frame")
         codec = f"{container}mp{kind.layer}"
+        self.layer, self.frame_samples = kind.layer, kind.samples
         self._info = AudioInfo(length, kind.sample_rate, kind.channels, codec)
 
     def info(self) -> AudioInfo:
         return self._info
 
-    def frames_from(self, start: int) -> tuple[View, int]:
-        """Bare frames that decode right from sample `start`, and how many samples precede it."""
+    def runs(self, start: int, stop: int) -> Iterator[tuple[int, int, bytes | memoryview]]:
+        """Whole frames that decode right in [start, stop): first sample, number, and bytes."""
         kind, skip = self._kind, self._tag.skip
         # The filters remember two frames, and those may keep their bits in still earlier ones.
         needed = max((start + skip) // kind.samples - 2, 0)
         room = max(min(kind.sizes.values()) - kind.side_bytes - 6, 1)
-        first = max(needed - kind.reservoir // room - 1, 0)
-        first -= first % 8  # The synthesis filter's ring buffer, so its rounding, repeats after 8.
-        frames = self._bytes_from(first)
-        if first and kind.layer == 3:
-            frames = _muted(frames, kind, needed - first)
-        # libsndfile stops at a length that it guesses from the sizes of the file and first frame.
-        ample = (self._count - first + 2) * (kind.size_at(frames, 0) + 8)
-        padded = View.join(frames, View.zeros(max(ample - frames.size, 0)))
-        return padded, start + skip - first * kind.samples
+        frame = max(needed - kind.reservoir // room - 1, 0) if needed else 0
+        view, offset, usual = (
+            self._bytes_from(frame),
+            0,
+            min(self._view.size // self._count, _LARGEST_FRAME),
+        )
+        while (left := -(-(stop + skip) // kind.samples) - frame) > 0:
+            data = view.buffer(offset, min(left, _RUN_FRAMES) * usual + _LARGEST_FRAME)
+            count, size = kind.frames_in(data)
+            if not count:
+                return
+            yield frame * kind.samples - skip, count, data[:size]
+            frame, offset = frame + count, offset + size
 
     def flaw(self) -> str | None:
         """Why readers that do not count its frames would go wrong. Leading tags are not judged."""
@@ -141,8 +166,8 @@ class Mp3:
         if self._tag.skip:
             return "several MP3s joined" if self._count > self._tag.frames else None
         # Without a Xing header, they divide the file's size by that of its first frame.
-        assert self._frames
-        (start, stop), *others = self._frames.runs
+        assert self._ranges
+        (start, stop), *others = self._ranges
         is_guessed = self._count * self._kind.size_at(self._view, start) <= stop - start
         if is_guessed and not others and stop == before_tags(self._view):
             return None
@@ -168,22 +193,24 @@ class Mp3:
 
     def _bytes_from(self, frame: int) -> View:
         view, kind = self._view, self._kind
-        if self._frames is None:
-            if not frame:
-                return view.part(self._start, self._end)
-            if self._tag.is_constant:
-                # At one bit rate, padding keeps each frame within a byte or two of its even share.
-                size = (self._end - self._start) / self._count
-                guess = self._start + round(size * frame)
-                for offset in range(guess - 2, guess + 3):
-                    if abs(kind.size_at(view, offset) - size) < 1 and _is_run(view, offset):
-                        return view.part(offset, self._end)
-            self._frames = _frames_of(view, kind, self._start)
-        offsets, runs = self._frames
-        if len(offsets) != self._count:
-            raise damaged("MP3", f"it has {len(offsets):,} of its {self._count:,} frames")
-        offset = offsets[frame]
-        return View.join(*(view.part(max(a, offset), b) for a, b in runs if b > offset))
+        if self._ranges is None and frame and self._tag.is_constant:
+            # At one bit rate, padding keeps each frame within a byte or two of its even share.
+            size = (self._end - self._start) / self._count
+            guess = self._start + round(size * frame)
+            for offset in range(guess - 2, guess + 3):
+                if abs(kind.size_at(view, offset) - size) < 1 and _is_run(view, offset):
+                    return view.part(offset, self._end)
+        offset = self._offsets[frame] if frame else self._start
+        ranges = self._ranges or [(self._start, self._end)]
+        return View.join(*(view.part(max(a, offset), b) for a, b in ranges if b > offset))
+
+    @cached_property
+    def _offsets(self) -> "array[int]":
+        view, offsets = self._view, array("q")
+        count, self._ranges = _walk(view, self._kind, self._start, offsets)
+        if count != self._count:
+            raise damaged("MP3", f"it has {count:,} of its {self._count:,} frames")
+        return offsets
 
 
 def declared_length(view: View) -> int | None:
@@ -216,63 +243,30 @@ def _read_tag(frame: bytes, kind: _Kind) -> _Tag:
     return _Tag(len(frame), frames, size, skip, gaps & 0xFFF, name == b"Info")
 
 
-def _muted(frames: View, kind: _Kind, count: int) -> View:
-    """With the first `count` frames silent, yet passing on the bits they hold for later ones.
-
-    As they are, they would refer to bits before the view, and the decoder would lose its step.
-    """
-    data = bytearray()
-    held = 0
-    for _ in range(count):
-        frame = bytearray(frames.read(len(data), kind.size_at(frames, len(data))))
-        if not frame:
-            raise damaged("MP3", "its frames break off")
-        side = 4 if frame[1] & 1 else 6  # A checksum may come first.
-        begin = held << 16 - kind.reservoir.bit_length()
-        frame[side : side + kind.side_bytes] = begin.to_bytes(2).ljust(kind.side_bytes, b"\0")
-        held = min(held + len(frame) - side - kind.side_bytes, kind.reservoir)
-        data += frame
-    return View.join(View.of(bytes(data)), frames.part(len(data), frames.size))
-
-
-def _frames_of(view: View, kind: _Kind, start: int) -> _Frames:
-    """A stream is known again by all of its bytes, or if it is long by a sample of them."""
-    if view.size <= _LONG_BYTES:
-        view = View.of(view.read(0, view.size))
-        fingerprint: tuple[int, ...] = view.size, xxh3_64_intdigest(view.head)
-    else:
-        fingerprint = view.fingerprint()
-    key = start, *fingerprint
-    known = _walked.pop(key, None)
-    frames = _walked[key] = known or _walk(view, kind, start)
-    for old in list(_walked)[:-_KEPT_WALKS]:
-        _walked.pop(old, None)
-    return frames
-
-
-def _walk(view: View, kind: _Kind, offset: int) -> _Frames:
-    """Find every frame. Tags may lie between them, and anything but more frames may follow."""
-    frames = _Frames(array("q"), [])
-    size_of, note, mono = kind.sizes.get, frames.offsets.append, kind.channels == 1
+def _walk(
+    view: View, kind: _Kind, offset: int, offsets: "array[int] | None" = None
+) -> tuple[int, _Ranges]:
+    """Count the frames. Tags may lie between them, and anything but more frames may follow."""
+    total, ranges = 0, []
     while kind.size_at(view, offset):
-        start, at = offset, -1
-        while at:
-            data, at = view.read(offset, _WALK_BYTES), 0
-            # `size_at`, inlined: this loop is most of the cost of probing an MP3.
-            while (size := size_of(data[at : at + 3])) and (data[at + 3 : at + 4] >= _MONO) == mono:
-                note(offset + at)
-                at += size
-            offset += at
-        if offset > view.size:
-            raise cut_off("MP3", "it ends inside a frame")
-        frames.runs.append((start, offset))
+        start = offset
+        while kind.size_at(view, offset):
+            count, size = kind.frames_in(data := view.buffer(offset, _WALK_BYTES))
+            if not count:
+                raise cut_off("MP3", "it ends inside a frame")
+            if offsets is not None:
+                offsets.extend(
+                    offset + f.start() for f in kind.frame_or_rest.finditer(data, 0, size)
+                )
+            total, offset = total + count, offset + size
+        ranges.append((start, offset))
         offset = after_tags(view, offset)
     rest = view.read(offset, 4)
     if 0 < len(rest) < 4 and any(header.startswith(rest) for header in kind.sizes):
         raise cut_off("MP3", "it ends inside a frame")
     if _kind_of(rest) or _search(view, offset, view.size, kind) is not None:
         raise damaged("MP3", f"its frames break off or change format at byte {offset:,}")
-    return frames
+    return total, ranges
 
 
 def find(view: View) -> int | None:
@@ -318,22 +312,4 @@ def _kind_of(header: bytes) -> _Kind | None:
     version, layer, rate = header[1] >> 3 & 3, 4 - (header[1] >> 1 & 3), header[2] >> 2 & 3
     if version == 1 or layer == 4 or rate == 3 or header[2] >> 4 in (0, 15):
         return None
-    return _kind(version, layer, rate, mono=header[3:4] >= _MONO)
-
-
-@cache
-def _kind(version: int, layer: int, rate_code: int, *, mono: bool) -> _Kind:
-    mpeg1 = version == 3
-    rate = (44100, 48000, 32000)[rate_code] // {3: 1, 2: 2, 0: 4}[version]
-    samples = 384 if layer == 1 else 1152 if mpeg1 or layer == 2 else 576
-    slot = 4 if layer == 1 else 1
-    second = 0xE0 | version << 3 | (4 - layer) << 1
-    sizes = {
-        bytes((0xFF, second | unprotected, code << 4 | rate_code << 2 | low)): size
-        for code, kilobits in enumerate(_BITRATES[mpeg1, layer], 1)
-        for low in range(4)
-        for size in [(samples * 125 * kilobits // rate // slot + (low >> 1)) * slot]
-        for unprotected in (0, 1)
-    }
-    side_bytes = (17 if mono else 32) if mpeg1 else (9 if mono else 17)
-    return _Kind(layer, rate, 1 if mono else 2, samples, side_bytes, 511 if mpeg1 else 255, sizes)
+    return _kind(version, layer, rate, header[3:4] >= _MONO)

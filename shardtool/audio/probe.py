@@ -2,8 +2,10 @@
 
 from .info import AudioInfo
 from .view import HEAD_BYTES, ReadAt, View
-from .wav import CODECS, plain_info
+from .wav import CODECS, MAGICS, plain_info
 
+_SHORT_HEADERS = (*MAGICS, b"fLaC")
+"""Of formats that need not be read all through."""
 _USUAL_WAV = frozenset(CODECS.values()) - {"wav/pcm_64"}
 
 
@@ -17,10 +19,11 @@ def probe(head: bytes, size: int, read_at: ReadAt) -> AudioInfo:
         return info
     from .identify import identify
 
-    view, stream = identify(View(head, size, read_at))
+    view = View(head, size, read_at)
+    view, stream = identify(view if head.startswith(_SHORT_HEADERS) else view.loaded())
     if stream and (info := stream.info()):
         return info
-    from .decode import reader_for  # Brings numpy, which most corpora never need.
+    from .decoders import reader_for  # Brings numpy, which most corpora never need.
 
     with reader_for(view, stream) as reader:
         return reader.info()
@@ -38,10 +41,12 @@ def is_usual(
             and int.from_bytes(head[at + 4 : at + 8], "little") == size - at - 8
             and (at == 36 or (at % 2 == 0 and head.count(b"fmt ", 0, at) == 1))
         )
-    from . import flac, mp3
+    from . import flac, mp3, ogg
 
-    if name == "flac":
-        is_plain = codec in flac.USUAL_CODECS and head.startswith(flac.MAGIC)
-        return is_plain and flac.declared_length(head) == length
-    is_mp3 = name == codec == "mp3" and length is not None
-    return is_mp3 and mp3.declared_length(View(head, size, read_at)) == length
+    view = View(head, size, read_at)
+    if name == "flac" and codec in flac.USUAL_CODECS and head.startswith(flac.MAGIC):
+        return flac.declared_length(head) == length
+    if name == codec == "mp3":
+        return length is not None and mp3.declared_length(view) == length
+    is_ogg = (name, codec) in (("opus", "opus"), ("ogg", "opus"), ("ogg", "vorbis"))
+    return is_ogg and head.startswith(ogg.MAGIC) and ogg.with_one_end(view) is view

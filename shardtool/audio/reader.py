@@ -1,5 +1,6 @@
 """What all decoders share: spans, blocks, and holding the audio to its declared length."""
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import Any, Self
@@ -22,6 +23,9 @@ CACHED_FRAMES = 1 << 17
 """Blocks this long stay in the processor's cache, and the allocator reuses their memory."""
 
 _SMALLEST_STEP = 1 << 12
+# Decoders carry state. Vorbis forgets within a packet; Opus's speech mode can take many seconds.
+_WARM_UP_SECONDS = {"vorbis": 2, "opus": 30}
+_OPUS_STRETCH_SECONDS = 120
 
 
 class Reader(ABC):
@@ -46,9 +50,16 @@ class Reader(ABC):
     def close(self) -> None:  # noqa: B027 - only some readers hold anything
         """Release the decoder. The source stays open."""
 
+    @property
+    def stretch(self) -> int:
+        """Spans are decoded from a multiple of this, so that neighbours can share the work."""
+        if not self.seeks:
+            return sys.maxsize
+        return _OPUS_STRETCH_SECONDS * self.sample_rate if self.codec == "opus" else 1
+
     def info(self) -> AudioInfo:
         length = self.declared if self.trusted else None
-        length = length or sum(map(len, self.blocks(CACHED_FRAMES)))
+        length = length or sum(map(len, self.pieces(CACHED_FRAMES)))
         return AudioInfo(length, self.sample_rate, self.channels, self.codec)
 
     def blocks(
@@ -57,17 +68,20 @@ class Reader(ABC):
         """The audio, or the span [start, stop) of it, `frames` at a time but for the last block."""
         if frames is not None and frames < 1:
             raise UsageError(f"a block must have at least one sample, not {frames}")
+        pieces = self.pieces(max(frames or BLOCK_VALUES, _SMALLEST_STEP), span, dtype)
+        return pieces if frames is None else _regroup(pieces, frames)
+
+    def pieces(self, step: int, span: Span | None = None, dtype: Precision = np.float32) -> Blocks:
+        """Like `blocks`, but as the decoder gives them, which saves a copy."""
         start, stop = span or (0, self.declared)
         if span and not 0 <= span[0] < span[1]:
             raise DataError(f"the span [{span[0]}, {span[1]}) is empty or begins before the audio")
         if span and self.declared and span[1] > self.declared:
             raise _past_the_end(span, self.declared)
-        step = min(max(frames or BLOCK_VALUES, _SMALLEST_STEP), BLOCK_VALUES // self.channels)
-        pieces = self._pieces(start, stop, step, dtype)
         position = start
-        for block in pieces if frames is None else _regroup(pieces, frames):
-            position += len(block)
-            yield block
+        for piece in self._pieces(start, stop, min(step, BLOCK_VALUES // self.channels), dtype):
+            position += len(piece)
+            yield piece
         if self.declared and position != stop:
             raise DataError(
                 f"the audio is cut off or damaged: it ends after {position:,} "
@@ -77,6 +91,11 @@ class Reader(ABC):
             raise _past_the_end(span, self.info().num_samples)
         if not position:
             raise no_samples()
+
+    def _warm_up_from(self, start: int) -> int:
+        """Where decoding must begin for `start` to come out right."""
+        warm_up = _WARM_UP_SECONDS.get(self.codec, 0) * self.sample_rate
+        return max(start - start % self.stretch - warm_up, 0)
 
     def _trust(self, info: AudioInfo) -> None:
         """For a stream that our own parser has measured."""

@@ -15,8 +15,6 @@ import soundfile
 from numpy.typing import NDArray
 
 from ..base.errors import DataError, ShardtoolError
-from .info import damaged
-from .mp3 import Mp3
 from .reader import Blocks, Precision, Reader
 from .view import View, ViewFile
 
@@ -25,8 +23,6 @@ _SYSTEM_ERROR = 2
 _LOSSY_NAMES = {"opus", "vorbis"}
 _CONTAINER_NAMES = {"wavex": "wav", "rf64": "wav", "nist": "sphere"}
 _EXACT_CONTAINERS = {"wav", "aiff", "sphere", "caf", "w64", "au", "ogg"}
-# Decoders carry state. Vorbis forgets within a packet; Opus's speech mode can take many seconds.
-_PRE_ROLL_SECONDS = {"vorbis": 2, "opus": 30}
 _COPY_BYTES = range(1 << 15, 1 << 24)
 """Sizes at which a copy to a scratch file costs less than libsndfile's calls back into Python."""
 
@@ -113,7 +109,7 @@ class SndfileReader(Reader):
         if (copy and not self._is_copy) or not self._fresh:
             self._open(copy=copy)
         self._fresh = False
-        position = self._seek_before(start) if start else 0
+        position = self._seek_before(start)
         while stop is None or position < stop:
             goal = start if position < start else stop or _UNKNOWN_LENGTH
             count = min(goal - position, step)
@@ -126,9 +122,9 @@ class SndfileReader(Reader):
             position += len(piece)
 
     def _seek_before(self, start: int) -> int:
-        """Go to where decoding must begin for `start` to come out right; 0 if there is no way."""
-        start -= _PRE_ROLL_SECONDS.get(self.codec, 0) * self.sample_rate
-        if start > 0 and not self.is_mpeg:
+        """Returns where decoding will begin; 0 if seeking fails."""
+        # Only a seek has it drop the encoder's delay of Opus that does not begin at position 0.
+        if (start := self._warm_up_from(start)) or self.codec == "opus":
             try:
                 with self._calling(UnreadableError):
                     return int(self._sound.seek(start))
@@ -136,23 +132,6 @@ class SndfileReader(Reader):
                 self._open()
                 self._fresh = False
         return 0
-
-
-class Mp3Reader(Reader):
-    """libsndfile decodes the frames; which of them, and what to trim, we know better."""
-
-    def __init__(self, stream: Mp3) -> None:
-        self._stream = stream
-        self._trust(stream.info())
-
-    def _pieces(self, start: int, stop: int | None, step: int, dtype: Precision) -> Blocks:
-        assert stop is not None
-        frames, skip = self._stream.frames_from(start)
-        is_mostly_read = frames.size < 4 * (stop - start) * self.channels
-        with SndfileReader(frames, whole=is_mostly_read) as reader:
-            if (reader.sample_rate, reader.channels) != (self.sample_rate, self.channels):
-                raise damaged("MP3", "its frames change format")
-            yield from reader._pieces(skip, skip + stop - start, step, dtype)
 
 
 def announced_length(view: View) -> int:

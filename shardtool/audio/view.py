@@ -1,61 +1,71 @@
 """Encoded audio as bytes that can be read at any offset, wherever they are."""
 
 import os
-from collections.abc import Callable
-from typing import BinaryIO
-
-from xxhash import xxh3_64_intdigest
+import threading
+from collections.abc import Callable, Hashable
+from typing import BinaryIO, TypeAlias
 
 ReadAt = Callable[[int, int], bytes]
-Source = bytes | BinaryIO
+Source: TypeAlias = "bytes | BinaryIO | View"
 
 HEAD_BYTES = 512
-_SAMPLE_BYTES = 4096
+_SHORT_BYTES = 1 << 20
 
 
 class View:
     """`size` bytes, of which `head` are at hand and the rest come from `read_at`."""
 
-    __slots__ = ("_read_at", "head", "size")
+    __slots__ = ("_read_at", "head", "identity", "size")
 
     def __init__(self, head: bytes, size: int, read_at: ReadAt) -> None:
         self.head = head
         self.size = size
         self._read_at = read_at
+        self.identity: Hashable = None
+        """Where one is known, it is the same for the same bytes and changes with them."""
 
     @classmethod
     def of(cls, source: Source) -> "View":
         if isinstance(source, bytes | bytearray | memoryview):
-            return cls(source, len(source), lambda offset, count: b"")
+            return cls(bytes(source), len(source), lambda offset, count: b"")
+        if isinstance(source, View):
+            return source
+        lock = threading.Lock()
 
         def read_at(offset: int, count: int) -> bytes:
-            source.seek(offset)
-            data = source.read(count)
-            while len(data) < count and (more := source.read(count - len(data))):
-                data += more
+            with lock:
+                source.seek(offset)
+                data = source.read(count)
+                while len(data) < count and (more := source.read(count - len(data))):
+                    data += more
             return data
 
         size = source.seek(0, os.SEEK_END)
         return cls(read_at(0, min(size, HEAD_BYTES)), size, read_at)
 
-    @classmethod
-    def zeros(cls, size: int) -> "View":
-        return cls(b"", size, lambda offset, count: bytes(count))
-
     def read(self, offset: int, count: int) -> bytes:
         """Up to `count` bytes; fewer at the end, and none outside."""
-        stop = min(offset + count, self.size)
+        if (stop := offset + count) > self.size:
+            stop = self.size
         if not 0 <= offset < stop:
             return b""
-        if stop <= len(self.head):
-            return bytes(self.head[offset:stop])
-        return bytes(self._read_at(offset, stop - offset))
+        return (
+            self.head[offset:stop]
+            if stop <= len(self.head)
+            else self._read_at(offset, stop - offset)
+        )
 
     def buffer(self, offset: int, count: int) -> bytes | memoryview:
         """As `read`, without a copy where the bytes are at hand."""
-        if offset + count <= len(self.head):
+        if min(offset + count, self.size) <= len(self.head):
             return memoryview(self.head)[offset : offset + count]
         return self.read(offset, count)
+
+    def loaded(self) -> "View":
+        """In memory if it is short, for a parser that goes through all of it."""
+        return (
+            View.of(self.read(0, self.size)) if len(self.head) < self.size <= _SHORT_BYTES else self
+        )
 
     def part(self, start: int, stop: int) -> "View":
         if start == 0 and stop == self.size:
@@ -67,14 +77,11 @@ class View:
         rest = self.part(offset + len(data), self.size)
         return View.join(self.part(0, offset), View.of(data), rest)
 
-    def fingerprint(self) -> tuple[int, ...]:
-        """To know the bytes again without reading them all: their size, and samples of them."""
-        places = range(self.size - _SAMPLE_BYTES, 0, -max(self.size // 64, _SAMPLE_BYTES))
-        parts = (self.read(offset, _SAMPLE_BYTES) for offset in (*places, 0))
-        return self.size, *map(xxh3_64_intdigest, parts)
-
     @classmethod
     def join(cls, *parts: "View") -> "View":
+        if len(parts) == 1:
+            return parts[0]
+
         def read_at(offset: int, count: int) -> bytes:
             pieces = []
             for part in parts:

@@ -81,7 +81,9 @@ class Wav(msgspec.Struct, gc=False):
             front = b"RF64\xff\xff\xff\xffWAVE" + sizes + chunks + b"\xff\xff\xff\xff"
         else:
             raise damaged("WAV", "it holds more audio than its header can describe")
-        return View.join(View.of(front), view.part(self.start, self.start + size), View.zeros(pad))
+        return View.join(
+            View.of(front), view.part(self.start, self.start + size), View.of(bytes(pad))
+        )
 
 
 def plain_info(head: bytes, size: int) -> AudioInfo | None:

@@ -2,12 +2,13 @@
 
 from collections import deque
 from collections.abc import Iterator
-from typing import Annotated, BinaryIO, Literal
+from typing import Annotated, Literal
 
 import msgspec
 from xxhash import xxh3_64, xxh3_64_hexdigest, xxh32_hexdigest
 
 from .. import storage
+from ..audio.view import View
 from ..base import limits
 from ..base.errors import DataError
 from ..storage import START_BYTES
@@ -137,19 +138,21 @@ class Field(msgspec.Struct, omit_defaults=True, gc=False):
         if self.xxh3 is not None and self.fetch() is None:
             deque(self.pieces(), 0)
 
-    def source(self) -> bytes | BinaryIO:
-        """The stored bytes for an audio decoder: in memory, or as a file if large or a segment."""
-        if self.span is None:
+    def source(self) -> bytes | View:
+        """The stored bytes for an audio decoder: in memory, unless large or a segment's."""
+        if self.span is None or self.data is not None:
             if (data := self.fetch()) is not None:
                 return data
             self.check()
-        elif self.xxh3 is not None and self.data is None:
-            place = self.path, self.offset, self.xxh3, storage.status_of(self.path or "").version
-            if place not in _checked_recordings:  # Once for all of its segments.
-                deque(self.pieces(), 0)
-                _checked_recordings.add(place)
         self.peek()
-        return storage.window(self.read_at, self.size or 0)
+        version = self.path and storage.status_of(self.path).version
+        identity = self.path or self.command, self.offset, self.size, self.xxh3, version
+        if self.span and self.xxh3 and identity not in _checked_recordings:
+            deque(self.pieces(), 0)  # Once for all of its segments.
+            _checked_recordings.add(identity)
+        view = View.of(storage.window(self.read_at, self.size or 0))
+        view.identity = identity
+        return view
 
     def wanted(self, *, whole: bool = True) -> list[storage.Wanted]:
         """What a store can fetch ahead for `fetch`, or else `peek`. Of a large field, the start."""

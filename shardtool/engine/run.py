@@ -13,24 +13,21 @@ import msgspec
 from ..base.errors import DataError, UsageError
 from ..base.report import Report, Seen
 from ..base.tasks import drain, keep_heap
-from ..core.ahead import ahead
+from ..core.ahead import ahead, held_bytes
 from ..core.sample import Sample
 from ..sets.shard import Shard
-from ..storage import guess_size
+from ..storage import is_url
+from . import costs
 from .chunk import Needs, Place, Stage, flattened, through
 from .workers import Workers
 
-# Rough costs in seconds. They decide only how work is shared out, never its result.
-_PER_SAMPLE = 2e-5
-_PER_ROW = 5e-6
-_PER_BYTE_READ = 1e-9
-_PER_BYTE_SCANNED = 1e-10
-_PER_COMPRESSED_CLIP = 2e-4
-_PER_SHARD = 3e-4
-_PER_TASK = 0.02
-_PER_CLUSTER_TASK = 0.1
+# Estimated seconds of work in a task.
+_SHORT_TASK = 0.02
+_LONG_TASK = 0.1
+_SEGMENTS_TASK = 1.0
 
-_USUAL_SHARD = 1 << 28
+_SHARING_SECONDS = 1e-4
+"""A sample's decoding must take this much for each worker, for the coordinator to keep up."""
 
 
 class Task(msgspec.Struct):
@@ -169,57 +166,53 @@ def _work(stages: list[Stage], opening: OpenShards | None, task: Task) -> list[A
 def _tasks(
     items: Iterable[Any], stages: list[Stage], workers: Workers, opening: OpenShards | None
 ) -> Iterator[Task]:
-    """A cluster is sent locations only. Shards too few to go round the cores are opened here."""
+    """A cluster is sent locations only."""
     reads, cost = _needs(stages) >= Needs.CONTENT, sum(stage.cost for stage in stages)
     is_local = workers.executor is None
     if opening is not None and is_local:
-        items = _opened_if_few(items, opening, max(2, workers.jobs * (1 + reads)))
-    full, task = _PER_TASK if is_local else _PER_CLUSTER_TASK, Task([])
+        items = _opened_to_share(items, opening, workers.jobs, reads)
+    usual, task = _SHORT_TASK if is_local else _LONG_TASK, Task([])
     for item in items:
         task.items.append(item)
-        ends = False
+        full = usual
         if type(item) is Sample:
             if not is_local:
                 item.release()
-            task.seconds += _sample_seconds(item, reads, cost)
+            task.seconds += costs.of_sample(item, reads, cost)
+            if task.seconds >= full and reads and costs.shares_decoding(item):
+                full = _SEGMENTS_TASK
         elif type(item) is Shard and opening is not None:
-            task.seconds += _PER_SHARD + _shard_seconds(item, opening)
-            # A scan costs by the sample, of which a large shard may hold any number.
-            ends = item.entry is None and task.seconds >= full / 20
+            task.seconds += costs.of_shard(item, opening.content, opening.rescan)
         else:
-            task.seconds += item.seconds if isinstance(item, Task) else _PER_ROW
-            ends = isinstance(item, Task | DataError)
-        if ends or task.seconds >= full:
+            task.seconds += item.seconds if isinstance(item, Task) else costs.PER_ROW
+            full = 0 if isinstance(item, Task | DataError) else usual
+        if task.seconds >= full:
+            # Longer ones cost less to send, and later a worker's waiting for the last matters less.
+            if type(item) is Sample and not held_bytes(item):
+                usual = min(usual + task.seconds / (32 * workers.jobs), _LONG_TASK)
             yield task
             task = Task([])
     if task.items:
         yield task
 
 
-def _opened_if_few(items: Iterable[Any], opening: OpenShards, enough: int) -> Iterator[Any]:
+def _opened_to_share(
+    items: Iterable[Any], opening: OpenShards, jobs: int, reads: bool
+) -> Iterator[Any]:
+    """Shards are opened here if they are too few to go round the cores, or slow to decode."""
+    enough, by_rows = max(2, jobs * (1 + reads)), msgspec.structs.replace(opening, content=False)
     for kind, run in groupby(items, type):
-        first = list(islice(run, enough)) if kind is Shard else []
-        for shard in first:
+        if kind is not Shard:
+            yield from run
+            continue
+        first = list(islice(run, enough))
+        for shard in chain(first, run):
+            is_plain, samples = shard.path.endswith(".tar"), shard.entry and shard.entry.nsamples
+            is_slow = costs.of_decoding(shard) > (samples or 0) * jobs * _SHARING_SECONDS
+            if reads and jobs > 1 and is_slow and is_plain and not is_url(shard.path):
+                yield from by_rows.items(shard)
             # Probing a compressed shard is mostly inflating it, which cannot be shared out.
-            stays = len(first) == enough or not (opening.content or shard.path.endswith(".tar"))
-            yield from [shard] if stays else opening.items(shard)
-        yield from run  # noqa: B031 - only what `first` has left
-
-
-def _sample_seconds(sample: Sample, reads: bool, cost: float) -> float:
-    if not reads and sample.num_frames is not None:
-        return _PER_ROW
-    seconds = _PER_SAMPLE if reads or "wav" in sample.fields else _PER_COMPRESSED_CLIP
-    for field in sample.fields.values():
-        if field.data is not None or reads:
-            seconds += _PER_BYTE_READ * (field.size or guess_size(field.path))
-    return seconds + cost * (sample.duration or 1)
-
-
-def _shard_seconds(shard: Shard, opening: OpenShards) -> float:
-    size = shard.entry.filesize if shard.entry else guess_size(shard.path, _USUAL_SHARD)
-    if opening.content or (shard.entry is None and not shard.path.endswith(".tar")):
-        return size * _PER_BYTE_READ
-    if shard.entry is None or opening.rescan:
-        return size * _PER_BYTE_SCANNED
-    return shard.entry.nsamples * _PER_ROW if shard.keys is None else 0.0
+            elif len(first) < enough and (opening.content or is_plain):
+                yield from opening.items(shard)
+            else:
+                yield shard

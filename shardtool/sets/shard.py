@@ -9,7 +9,7 @@ from typing import BinaryIO
 import msgspec
 
 from .. import storage
-from ..base.errors import DataError, MissingExtraError
+from ..base.errors import DataError
 from ..base.text import is_utf8
 from ..core.locators import LARGE_BYTES
 from ..core.probe import probe, set_time_axes
@@ -237,8 +237,6 @@ def _changed(row: Sample) -> DataError | None:
         probe(fresh)
     except DataError as error:
         return row.locate(error).at(remedy=REBUILD)
-    except MissingExtraError:
-        return _mismatch(row)
     lengths = "num_samples", "sample_rate", "channels", "num_frames"
     if any(getattr(fresh, length) != getattr(row, length) for length in lengths):
         return row.locate(DataError("the sample's length differs from the index", remedy=REBUILD))

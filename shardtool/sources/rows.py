@@ -1,7 +1,6 @@
 """The rows of a table: CSV in any dialect, JSON lines, or Parquet."""
 
 import csv
-import io
 import re
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
@@ -9,6 +8,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from .. import storage
 from ..base import limits
 from ..base.errors import DataError, ShardtoolError, import_extra
 from ..base.text import parse_json
@@ -105,9 +105,9 @@ def toolkit_rows(table: Table) -> Rows:
 def parquet_rows(table: Table) -> Rows:
     parquet = import_extra("pyarrow.parquet", "formats", "reading Parquet")
     arrow = import_extra("pyarrow", "formats", "reading Parquet")
-    source = table.field().source()
+    (field := table.field()).peek()
     try:
-        file = parquet.ParquetFile(io.BytesIO(source) if isinstance(source, bytes) else source)
+        file = parquet.ParquetFile(storage.window(field.read_at, field.size or 0))
         batches = (batch.to_pylist() for batch in file.iter_batches(1024))
         yield from enumerate(map(msgspec.to_builtins, chain.from_iterable(batches)), 1)
     except (arrow.ArrowException, OSError, TypeError, ValueError) as error:

@@ -49,6 +49,8 @@ class StoreAudio(Stage):
             if is_copied and (not formats or name in formats):
                 head, size = field.data or field.fetched or field.peek(), field.size or 0
                 if is_usual(name, head, size, field.read_at, field.codec, sample.num_samples):
+                    if name == "flac":
+                        _check_flac(sample, name, View(head, size, field.read_at))
                     continue
             self._refuse_stale_features(sample)
             return [*_store(sample, self.conversion, formats), sample]
@@ -70,6 +72,16 @@ class StoreAudio(Stage):
                 cause = f"the stored features would no longer fit the audio once it is {change}"
                 remedy = "leave them out with --fields, or compute npy anew with --fbank"
                 raise sample.locate(ShardtoolError(cause, remedy=remedy), name)
+
+
+def _check_flac(sample: Sample, name: str, view: View) -> None:
+    """It is copied without being decoded, so damage would be found only in training."""
+    from ..audio import flac
+
+    try:
+        flac.check(view)
+    except DataError as error:
+        raise sample.locate(error, name) from None
 
 
 def _is_beside(features: Field, audio: Field) -> bool:
@@ -142,6 +154,8 @@ class _Storing(msgspec.Struct):
         if extension(name) not in suitable:
             example = f"{self.sample.key} ({extension(name)} to {ending})"
             self.notes.append(Note(_RENAMED, example, matters=True))
+        if codec.startswith("flac"):
+            _check_flac(self.sample, name, view)
         if flaw := mend.find_flaw(view, codec):
             self.notes.append(Note(_MENDED, f"{self.sample.key} ({flaw.what})", matters=True))
             if flaw.mended is None:

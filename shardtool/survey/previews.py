@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from ..audio.convert import Conversion, convert
-from ..base.errors import DataError, MissingExtraError, encodable
+from ..base.errors import DataError, encodable
 from ..core.meta import as_text, speaker_in
 from ..core.probe import plain
 from ..core.sample import Sample, from_json, to_json
@@ -131,7 +131,7 @@ def preview(reasons: dict[str, list[str]], row: bytes) -> Preview:
         elif name := sample.features_field:
             _, values = thinned(name, sample.fields[name], 2 * _ROWS, _COLUMNS)
             shown.png = png(stretched(values), _ROWS) if values.size else None
-    except (DataError, MissingExtraError) as error:
+    except DataError as error:
         shown.error = bounded(error.cause)
     return shown
 

@@ -102,7 +102,7 @@ def test_bad_and_empty_input():
 
 def test_the_sums_do_not_depend_on_the_cores(monkeypatch):
     monkeypatch.setattr("shardtool.engine.workers.POOL_SECONDS", 0)
-    monkeypatch.setattr("shardtool.engine.run._PER_TASK", 1e-4)
+    monkeypatch.setattr("shardtool.engine.run._SHORT_TASK", 1e-4)
     write_files("in", clips(40))
     assert len({run("cmvn", "in", "-j", jobs).stdout for jobs in (1, 2, 3)}) == 1
 

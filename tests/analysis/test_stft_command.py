@@ -41,7 +41,7 @@ def test_the_report_names_regions_and_the_worst_samples(packed):
 @pytest.mark.parametrize("method", ["fft", "conv", "onnx"])
 def test_awkward_clips_pass_on_every_core(method, runtime, monkeypatch):
     monkeypatch.setattr("shardtool.engine.workers.POOL_SECONDS", 0)
-    monkeypatch.setattr("shardtool.engine.run._PER_TASK", 0)
+    monkeypatch.setattr("shardtool.engine.run._SHORT_TASK", 0)
     write_files(
         "in", {"a.wav": audio(1), "b.wav": audio(2, channels=6), "c.wav": audio(5001, channels=2)}
     )

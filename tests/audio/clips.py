@@ -3,8 +3,8 @@
 import io
 import struct
 
+import av
 import numpy as np
-import pytest
 import soundfile
 
 from shardtool.audio.probe import probe
@@ -28,12 +28,11 @@ def encoded(format="WAV", subtype=None, samples=None, rate=16000, **options):
     return file.getvalue()
 
 
-def by_ffmpeg(format, codec, rate=16000, sample_format="s16", frames=1):
-    av = pytest.importorskip("av")
+def by_ffmpeg(format, codec, rate=16000, sample_format="s16", frames=1, bit_rate=64000):
     file = io.BytesIO()
     with av.open(file, "w", format=format) as container:
         stream = container.add_stream(codec, rate, layout="mono", format=sample_format)
-        stream.codec_context.bit_rate = 64000
+        stream.codec_context.bit_rate = bit_rate
         values = (signal() * 32768).astype(np.int16)[None]
         for index in range(frames):
             frame = av.AudioFrame.from_ndarray(values, "s16", "mono")
@@ -61,8 +60,12 @@ def ogg_pages(data):
 
 
 def flagged_last(page):
-    """With the end-of-stream flag, under a checksum worked out bit by bit."""
-    page, crc = patched(patched(page, 5, bytes([page[5] | 4])), 22, 0), 0
+    return with_checksum(patched(page, 5, bytes([page[5] | 4])))
+
+
+def with_checksum(page):
+    """Worked out bit by bit."""
+    page, crc = patched(page, 22, 0), 0
     for byte in page:
         crc ^= byte << 24
         for _ in range(8):

@@ -2,13 +2,12 @@
 
 import io
 
+import av
 import numpy as np
 import pytest
 
 from tests.audio.clips import by_ffmpeg, encoded
 from tests.helpers import members, rows, run, tar, write_files
-
-av = pytest.importorskip("av")
 
 
 @pytest.fixture

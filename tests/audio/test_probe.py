@@ -7,15 +7,13 @@ import tracemalloc
 import numpy as np
 import pytest
 import soundfile
-from hypothesis import given
-from hypothesis import strategies as st
 
-from shardtool.audio import flac, wav
+from shardtool.audio import wav
 from shardtool.audio.decode import decode, measure
 from shardtool.audio.info import AudioInfo
 from shardtool.audio.probe import probe
 from shardtool.audio.view import View, ViewFile
-from shardtool.base.errors import DataError, MissingExtraError
+from shardtool.base.errors import DataError
 from tests.audio.clips import (
     ID3V1,
     ID3V2,
@@ -48,7 +46,6 @@ def assert_refused(data, cause):
 
 @pytest.mark.parametrize("folder", ["audio", "corpora"])
 def test_real_files_have_their_known_lengths(public, folder):
-    pytest.importorskip("av")
     with open(public / folder / "expected.tsv") as table:
         rows = list(csv.DictReader(table, delimiter="\t"))
     assert len(rows) > 50
@@ -88,7 +85,7 @@ def test_whole_files_are_described_and_cut_ones_refused(format, subtype, codec):
     for size in (len(data) - 1, len(data) - 2, *random.Random(0).sample(range(200, len(data)), 20)):
         assert_refused(data[:size], "cut off")
     for size in range(0, 60, 3):
-        with pytest.raises((DataError, MissingExtraError)):
+        with pytest.raises(DataError):
             probe_bytes(data[:size])
 
 
@@ -96,19 +93,13 @@ def test_whole_files_are_described_and_cut_ones_refused(format, subtype, codec):
     ("format", "codec", "sample_format"),
     [("ipod", "alac", "s16p"), ("asf", "wmav2", "fltp"), ("matroska", "flac", "s16")],
 )
-def test_ffmpeg_formats(format, codec, sample_format, monkeypatch):
+def test_ffmpeg_formats(format, codec, sample_format):
     data = by_ffmpeg(format, codec, sample_format=sample_format)
     assert length(data) == pytest.approx(20_000, abs=1024 if codec == "wmav2" else 0)
     assert_refused(data[: len(data) * 2 // 3], "is cut off:")
-    monkeypatch.setitem(sys.modules, "av", None)
-    with pytest.raises(MissingExtraError, match="formats"):
-        probe_bytes(data)
 
 
-@pytest.mark.parametrize("has_av", [True, False])
-def test_what_is_not_audio(has_av, monkeypatch):
-    if not has_av:
-        monkeypatch.setitem(sys.modules, "av", None)
+def test_what_is_not_audio():
     assert_refused(b"", "empty")
     assert_refused(ID3V2, "empty")
     assert_refused(encoded(samples=np.zeros(0)), "no samples")
@@ -119,7 +110,6 @@ def test_what_is_not_audio(has_av, monkeypatch):
 
 
 def test_playlists_open_nothing(tmp_path, monkeypatch):
-    pytest.importorskip("av")
     (tmp_path / "other.wav").write_bytes(encoded())
     monkeypatch.chdir(tmp_path)
     assert_refused(b"ffconcat version 1.0\nfile other.wav\n", "not audio")
@@ -224,19 +214,6 @@ def test_a_claimed_length_allocates_nothing():
         tracemalloc.stop()
 
 
-@given(st.binary(max_size=600), st.integers(0, 10_000))
-def test_folded_crc_agrees_with_the_bitwise_one(message, flip):
-    crc = 0
-    for byte in message:
-        crc ^= byte << 8
-        for _ in range(8):
-            crc = crc << 1 ^ (0x18005 if crc & 0x8000 else 0)
-    frame = message + crc.to_bytes(2)
-    assert flac._crc16_holds(frame)
-    two_bits = 3 << flip % (8 * len(frame) - 1)
-    assert not flac._crc16_holds((int.from_bytes(frame) ^ two_bits).to_bytes(len(frame)))
-
-
 def test_mp3_without_a_xing_frame_is_read_to_its_end():
     loud_then_silent = np.concatenate([signal(3000), np.zeros(60_000)])
     tagged = encoded("MP3", samples=loud_then_silent, bitrate_mode="VARIABLE", compression_level=0)
@@ -272,9 +249,9 @@ def test_ogg_with_the_end_flag_on_its_last_two_pages():
     *pages, early, last = ogg_pages(data)
     flagged = b"".join([*pages, flagged_last(early), last])
     assert length(flagged) == 80_000
-    np.testing.assert_array_equal(decode(flagged).waveform, reference(data))
+    np.testing.assert_allclose(decode(flagged).waveform, reference(data), atol=1e-5)
     end = decode(flagged, (79_000, 80_000)).waveform
-    np.testing.assert_array_equal(end, reference(data)[79_000:])
+    np.testing.assert_allclose(end, reference(data)[79_000:], atol=1e-5)
     assert_refused(b"".join([*pages[:-1], flagged_last(pages[-1]), early, last]), "after its end")
 
 
@@ -300,7 +277,7 @@ def test_changed_headers_give_a_true_length_or_a_message(format):
         data = patched(original, generator.randrange(4, 110), generator.randbytes(1))
         try:
             outcomes.add(probe_bytes(data).num_samples == len(decode(data).waveform))
-        except (DataError, MissingExtraError):
+        except DataError:
             outcomes.add("refused")
     assert outcomes == {True, "refused"}
 

@@ -5,10 +5,10 @@ from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
-from ... import storage
 from ...base.report import Note, Report
 from ...base.tasks import drain
 from ...core.sample import Sample
+from ...engine import costs
 from ...engine.chunk import Chunk, Place, Stage, flattened
 from ...engine.workers import Workers
 from ...sets.commit import Destination
@@ -73,8 +73,8 @@ class PlanShards(Stage):
             name += ".tar.gz" if options.gzip else ".tar"
             numbers[prefix] += 1
             # A guess from the first sample, for whether to start workers.
-            size = sum(f.size or storage.guess_size(f.path) for f in samples[0].fields.values())
-            seconds = len(samples) * (5e-5 + size * (1e-8 if self._is_slow(samples) else 1e-9))
+            cost = sum(stage.cost for stage in self.packer.stages) + 3e-4 * self.packer.gzip
+            seconds = len(samples) * (3e-5 + costs.of_sample(samples[0], True, cost))
             output = to.folder if to.compares else to.area.token_path
             yield ShardTask(
                 samples, seconds, name, 1, to.old.entry(name) if to.old else None, output
