@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from ..analysis.figures import ACCENT, FAINT, INK, check, drawing
-from ..base.errors import DataError, MissingExtraError
+from ..base.errors import DataError
 from ..base.report import counted
 from ..base.text import printable
 from ..core.probe import probe
@@ -162,7 +162,7 @@ def _fitted(text: str, cells: int) -> str:
 
 def _features(sample: Sample, arrays: list[str]) -> tuple[str, int, Floats] | None:
     bare = Sample(key=sample.key, fields={name: sample.fields[name] for name in arrays})
-    with suppress(DataError, MissingExtraError):
+    with suppress(DataError):
         probe(bare)
     if (name := bare.features_field) is None:
         return None
