@@ -5,7 +5,7 @@ from _miniaudio import ffi, lib  # `miniaudio` only wraps these, and takes 30 ms
 
 from .flac import Flac
 from .info import AudioInfo, damaged
-from .reader import Blocks, Precision, Reader
+from .reader import Blocks, Precision, Reader, within
 
 
 class FlacReader(Reader):
@@ -23,19 +23,18 @@ class FlacReader(Reader):
         assert stop is not None
         header, channels = self._stream.bare_header(), self.channels
         for first, last, frames in self._stream.runs(start, stop):
-            data, end = header + frames, min(last, stop)
+            data = header + frames
             if not (decoder := lib.ma_dr_flac_open_memory(data, len(data), ffi.NULL)):
                 raise damaged("FLAC", "its STREAMINFO block is not valid")
             try:
-                for position in range(first, end, step):
-                    count = min(step, end - position)
+                for position in range(first, last, step):
+                    count = min(step, last - position)
                     piece = np.empty(count if channels == 1 else (count, channels), np.float32)
                     into = ffi.from_buffer("float[]", piece)
                     if lib.ma_dr_flac_read_pcm_frames_f32(decoder, count, into) < count:
                         raise damaged("FLAC", "frames are missing or cannot be decoded")
-                    if position + count > start:
-                        yield piece[max(start - position, 0) :].astype(dtype, copy=False)
-                if end == last and lib.ma_dr_flac_read_pcm_frames_f32(decoder, 1, ffi.NULL):
+                    yield from within(piece, position, start, stop, dtype)
+                if lib.ma_dr_flac_read_pcm_frames_f32(decoder, 1, ffi.NULL):
                     raise damaged("FLAC", "it has more frames than their numbers say")
             finally:
                 lib.ma_dr_flac_close(decoder)

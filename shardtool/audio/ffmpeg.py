@@ -11,7 +11,7 @@ from ..base.errors import DataError
 from .info import damaged, no_samples
 from .mp3 import Mp3
 from .pcm import to_float
-from .reader import Blocks, Precision, Reader
+from .reader import Blocks, Precision, Reader, within
 from .view import View, ViewFile
 
 # Only demuxers that read the one stream they are given: no playlists, scripts or image lists.
@@ -51,8 +51,7 @@ class Mp3Reader(Reader):
             planes = np.frombuffer(values, np.float32).reshape(count, channels, -1)
             piece = planes[..., : stream.frame_samples].transpose(0, 2, 1)
             piece = piece.reshape(-1) if channels == 1 else piece.reshape(-1, channels)
-            if len(piece := piece[max(start - first, 0) : stop - first]):
-                yield piece.astype(dtype, copy=False)
+            yield from within(piece, first, start, stop, dtype)
 
 
 class FfmpegReader(Reader):
@@ -111,7 +110,7 @@ class FfmpegReader(Reader):
                     values = frame.to_ndarray()
                     values = (values.T if frame.format.is_planar else values).ravel()
                     piece = to_float(values, self.channels, dtype)
-                    yield piece[max(start - position, 0) : stop and stop - position]
+                    yield from within(piece, position, start, stop, dtype)
                 position += frame.samples
                 if stop and position >= stop:
                     return

@@ -8,6 +8,7 @@ from bisect import bisect_right
 from collections import deque
 from collections.abc import Iterator
 from itertools import chain
+from typing import NamedTuple
 
 import msgspec
 from fastcrc import crc8, crc16
@@ -27,7 +28,13 @@ _COMMENTS, _PICTURE = 4, 6
 _RUN_BYTES = 1 << 20
 _SEARCH_BYTES = 1 << 13
 _SYNC = re.compile(rb"\xff[\xf8\xf9]")
+_BITS = (0, 8, 12, 0, 16, 20, 24, 32)
 _BLOCK_SIZES = (0, 192, 576, 1152, 2304, 4608, 0, 0, *(256 << n for n in range(8)))
+
+
+class _Frame(NamedTuple):
+    offset: int
+    first_sample: int
 
 
 class Flac(msgspec.Struct):
@@ -42,7 +49,7 @@ class Flac(msgspec.Struct):
     """None where only decoding tells."""
     confirmed: bool
     """Whether its metadata is as usual, and it ends in a whole frame, and that at `declared`."""
-    _found: dict[int, tuple[int, int]] = {}
+    _found: dict[int, _Frame] = {}
 
     @property
     def codec(self) -> str:
@@ -60,31 +67,34 @@ class Flac(msgspec.Struct):
 
     def runs(self, start: int, stop: int) -> Iterator[tuple[int, int, bytes | memoryview]]:
         """Of a confirmed stream: whole frames that cover [start, stop), each run with its span."""
-        view, offset, position = self.stream, self.start, 0
-        places, length = range(offset, view.size, _SEARCH_BYTES), self.declared or 1
-        if start and (after := bisect_right(places, start, key=lambda at: self._frame_from(at)[1])):
-            offset, position = self._frame_from(places[after - 1])
+        view, length = self.stream, self.declared or 1
+        offset, position = self._frame_before(start)
         while position < stop:
-            likely = view.size if stop == length else (stop - position) * view.size // length + 1
-            following, reached = self._frame_from(offset + min(likely, _RUN_BYTES))
+            # About as many bytes as the samples that are left take, on average.
+            size = view.size if stop == length else (stop - position) * view.size // length + 1
+            following, reached = self._frame_from(offset + min(size, _RUN_BYTES))
             frames = view.buffer(offset, following - offset)
-            if crc16.umts(frames) or reached <= position:
-                raise damaged(
-                    "FLAC", f"a frame in bytes {offset:,} to {following:,} fails its checksum"
-                )
+            if reached <= position or not _are_frames(frames):
+                where = f"bytes {offset:,} to {following:,}"
+                raise damaged("FLAC", f"something in {where} is no frame, or fails its checksum")
             yield position, reached, frames
             offset, position = following, reached
 
-    def _frame_from(self, offset: int) -> tuple[int, int]:
-        """The offset and first sample of the next frame whose checksum holds, or of the end."""
-        view, end = self.stream, (self.stream.size, self.declared or 0)
+    def _frame_before(self, sample: int) -> _Frame:
+        places = range(self.start, self.stream.size if sample else 0, _SEARCH_BYTES)
+        after = bisect_right(places, sample, key=lambda at: self._frame_from(at).first_sample)
+        return self._frame_from(places[after - 1]) if after else _Frame(self.start, 0)
+
+    def _frame_from(self, offset: int) -> _Frame:
+        """The next whose checksum holds, or the end."""
+        view, end = self.stream, _Frame(self.stream.size, self.declared or 0)
         if offset < view.size and offset not in self._found:
-            earlier = deque[tuple[int, int]](maxlen=_MAX_CHECKSUMS)
-            for header in chain(_headers(view, offset), [end]):
+            earlier = deque[_Frame](maxlen=_MAX_CHECKSUMS)
+            for later in chain(_headers(view, offset), [end]):
                 for frame in earlier:
-                    if not crc16.umts(view.buffer(frame[0], header[0] - frame[0])):
+                    if _are_frames(view.buffer(frame.offset, later.offset - frame.offset)):
                         return self._found.setdefault(offset, frame)
-                earlier.append(header)
+                earlier.append(later)
         return self._found.setdefault(offset, end)
 
 
@@ -102,10 +112,10 @@ def parse(view: View) -> Flac:
     largest = int.from_bytes(header[15:18]) or (block or 65535) * channels * (bits + 1) // 8 + 64
 
     start, is_sound = _metadata(view)
-    end = _last_sample(view, block, largest)
+    end = _last_sample(view, block, largest, (channels, bits))
     if end is None:
         view = view.part(0, before_tags(view))
-        end = _last_sample(view, block, largest)
+        end = _last_sample(view, block, largest, (channels, bits))
     if end is None:
         if start == view.size and not total:
             raise no_samples()
@@ -134,10 +144,14 @@ def check(view: View) -> None:
     if view.read(0, len(MAGIC)) != MAGIC:
         return  # It is inside Ogg or the like.
     is_at_hand = len(view.head) == view.size
-    if is_at_hand and not crc16.umts(view.buffer(_metadata(view)[0], view.size)):
+    if is_at_hand and _are_frames(view.buffer(_metadata(view)[0], view.size)):
         return
     if info := (stream := parse(view)).info():
         deque(stream.runs(0, info.num_samples), 0)
+
+
+def _are_frames(data: bytes | memoryview) -> bool:
+    return bool(_SYNC.match(data)) and not crc16.umts(data)
 
 
 def _metadata(view: View) -> tuple[int, bool]:
@@ -167,7 +181,7 @@ def _are_comments(data: bytes) -> bool:
     return (count, at) == (0, len(data))
 
 
-def _last_sample(view: View, block: int, largest: int) -> int | None:
+def _last_sample(view: View, block: int, largest: int, form: tuple[int, int]) -> int | None:
     """The position after the frame that ends the view; None if no whole frame does."""
     start = max(view.size - largest, _HEADER_BYTES)
     tail = view.read(start, view.size - start)
@@ -177,19 +191,22 @@ def _last_sample(view: View, block: int, largest: int) -> int | None:
         while (at := tail.rfind(sync, 0, at)) >= 0 and checksums < _MAX_CHECKSUMS:
             if span := _span_of(tail[at : at + _MAX_FRAME_HEADER_BYTES], block):
                 if not crc16.umts(tail[at:]):
+                    channels, bits = divmod(tail[at + 3] >> 1, 8)
+                    if form != (channels + 1 if channels < 8 else 2, _BITS[bits] or form[1]):
+                        raise damaged("FLAC", "its header and frames differ in depth or channels")
                     return span[1]
                 checksums += 1
     return None
 
 
-def _headers(view: View, start: int) -> Iterator[tuple[int, int]]:
-    """The offset and first sample of whatever looks like a frame."""
+def _headers(view: View, start: int) -> Iterator[_Frame]:
+    """Whatever looks like one."""
     block = int.from_bytes(view.read(10, 2))
     for offset in range(start, view.size, _SEARCH_BYTES):
         data = view.read(offset, _SEARCH_BYTES + _MAX_FRAME_HEADER_BYTES)
         for sync in _SYNC.finditer(data, 0, _SEARCH_BYTES + 1):
             if span := _span_of(data[(at := sync.start()) : at + _MAX_FRAME_HEADER_BYTES], block):
-                yield offset + at, span[0]
+                yield _Frame(offset + at, span[0])
 
 
 def _span_of(header: bytes, block: int) -> tuple[int, int] | None:

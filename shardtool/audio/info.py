@@ -2,7 +2,6 @@
 
 import re
 from functools import cache
-from typing import NamedTuple
 
 import msgspec
 
@@ -23,7 +22,7 @@ class AudioInfo(msgspec.Struct, gc=False):
     """The container and sample type ("wav/pcm_16"), or a lossy codec alone ("mp3", "opus")."""
 
 
-class Depth(NamedTuple):
+class Depth(msgspec.Struct, frozen=True):
     bits: int
     is_float: bool = False
     is_lossy: bool = False

@@ -14,7 +14,7 @@ import numpy as np
 
 from .info import damaged
 from .opus import Opus
-from .reader import Blocks, Precision, Reader
+from .reader import Blocks, Precision, Reader, within
 
 
 @cache
@@ -49,7 +49,6 @@ class OpusReader(Reader):
                 into, room = into + count * width, room - count
             if self._stream.gain != 1:
                 piece *= self._stream.gain
-            if first + len(piece) > start:
-                yield piece[max(start - first, 0) : stop - first].astype(dtype, copy=False)
+            yield from within(piece, first, start, stop, dtype)
             if first + len(piece) >= stop:
                 return

@@ -3,7 +3,7 @@
 This goes by headers. What soundfile does not claim to read, such as M4A, has no flaw here.
 """
 
-from typing import NamedTuple
+import msgspec
 
 from . import flac, mp3, wav
 from .containers import ASF_MAGIC, MATROSKA_MAGIC
@@ -34,7 +34,7 @@ _BY_MAGIC: dict[bytes | tuple[bytes, ...], tuple[str, ...]] = {
 }
 
 
-class Flaw(NamedTuple):
+class Flaw(msgspec.Struct, frozen=True):
     what: str
     """Such as `several MP3s joined`."""
     mended: View | None

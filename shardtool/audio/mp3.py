@@ -9,7 +9,8 @@ import struct
 from array import array
 from collections.abc import Iterator
 from functools import cache, cached_property
-from typing import NamedTuple
+
+import msgspec
 
 from .info import AudioInfo, cut_off, damaged, no_samples
 from .tags import after_tags, before_tags, plain_tag_bytes
@@ -88,7 +89,7 @@ _Ranges = list[tuple[int, int]]
 """The bytes that frames fill; tags lie between."""
 
 
-class _Tag(NamedTuple):
+class _Tag(msgspec.Struct, frozen=True):
     """What a stream's first frame declares; zeros where it does not."""
 
     own_bytes: int = 0
@@ -146,11 +147,8 @@ class Mp3:
         needed = max((start + skip) // kind.samples - 2, 0)
         room = max(min(kind.sizes.values()) - kind.side_bytes - 6, 1)
         frame = max(needed - kind.reservoir // room - 1, 0) if needed else 0
-        view, offset, usual = (
-            self._bytes_from(frame),
-            0,
-            min(self._view.size // self._count, _LARGEST_FRAME),
-        )
+        view, offset = self._bytes_from(frame), 0
+        usual = min(self._view.size // self._count, _LARGEST_FRAME)
         while (left := -(-(stop + skip) // kind.samples) - frame) > 0:
             data = view.buffer(offset, min(left, _RUN_FRAMES) * usual + _LARGEST_FRAME)
             count, size = kind.frames_in(data)

@@ -12,6 +12,7 @@ from .view import View
 _CLOCK = 48_000
 """Ogg's positions count at this rate, whatever the audio is decoded at."""
 
+_SHORTEST_FRAME = 120
 _RATES = (8000, 12000, 16000, 24000, _CLOCK)
 _HEAD = struct.Struct("<8sBBHIhB")
 _FRAME_SAMPLES = 3 * (480, 960, 1920, 2880) + 2 * (480, 960) + 4 * (120, 240, 480, 960)
@@ -38,20 +39,23 @@ class Opus(msgspec.Struct, gc=False):
     def packets_from(self, start: int) -> Iterator[tuple[int, int, list[bytes]]]:
         """By page, from one before sample `start`: its first sample, how many, and its packets."""
         factor = _CLOCK // self.audio.sample_rate
-        target = self.origin + (start + self.skip) * factor
+        target = self.origin + (start + self.skip) * factor - _SHORTEST_FRAME
         before = ogg.page_before(self.view, self.tags, target) if start else self.tags
-        position, pages = max(before.position, self.origin), ogg.packets(self.view, before.start)
+        position = 0 if before is self.tags else self._samples_to(before)
+        pages = ogg.packets(self.view, before.start)
         next(pages)  # A packet may begin there.
         for page, packets in pages:
-            end = position + _samples_in(packets)
-            if page.position > end or (page.position < end and not page.is_last):
+            count = _samples_in(packets)
+            is_late = self._samples_to(page) > position + count
+            is_early = page.position < max(before.position, self.origin) + count
+            if is_late or (is_early and not page.is_last):
                 raise damaged("Opus file", f"the page at byte {page.start:,} has a wrong position")
-            yield (
-                (position - self.origin) // factor - self.skip,
-                (end - position) // factor,
-                packets,
-            )
-            position = end
+            yield position // factor - self.skip, count // factor, packets
+            before, position = page, position + count
+
+    def _samples_to(self, page: ogg.Page) -> int:
+        """Up to its end, in whole frames, as a position may have been rounded to milliseconds."""
+        return round((page.position - self.origin) / _SHORTEST_FRAME) * _SHORTEST_FRAME
 
 
 def parse(view: View) -> Opus | None:

@@ -124,6 +124,12 @@ class OneChannel(Reader):
             yield piece if channels == 1 else piece[:, self._channel].copy()
 
 
+def within(piece: Samples, first: int, start: int, stop: int | None, dtype: Precision) -> Blocks:
+    """Any part in [start, stop) of a piece that begins at sample `first`."""
+    if len(part := piece[max(start - first, 0) : stop and max(stop - first, 0)]):
+        yield part.astype(dtype, copy=False)
+
+
 def concatenate(blocks: list[Samples]) -> Samples:
     return blocks[0] if len(blocks) == 1 else np.concatenate(blocks)
 

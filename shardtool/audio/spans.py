@@ -55,8 +55,8 @@ class _Stretch:
 
 
 class _Recording(Reader):
-    def __init__(self, open_reader: Opener, reader: Reader) -> None:
-        self.open_reader, self.seeks = open_reader, reader.seeks
+    def __init__(self, open_reader: Opener, reader: Reader, is_in_memory: bool) -> None:
+        self.open_reader, self.seeks, self.is_in_memory = open_reader, reader.seeks, is_in_memory
         self.sample_rate, self.channels = reader.sample_rate, reader.channels
         self.codec, self.declared = reader.codec, reader.declared
         self.stretches: dict[int, _Stretch] = {}
@@ -89,17 +89,22 @@ os.register_at_fork(after_in_child=_recordings.clear)  # Another thread may hold
 
 def for_spans(view: View, parse: Callable[[View], Opener]) -> Reader:
     """A reader of the view, which `parse` says how to open. A first span is not worth a stretch."""
-    identity = xxh3_128_digest(view.head) if len(view.head) == view.size else view.identity
-    if identity is None:
+    is_in_memory = len(view.head) == view.size
+    if (identity := xxh3_128_digest(view.head) if is_in_memory else view.identity) is None:
         return parse(view)()
     if recording := _recordings.pop(identity, None):
         reader = recording if recording.stretch > 1 else recording.open_reader()
     else:
         reader = (open_reader := parse(view))()
-        recording = _Recording(open_reader, reader)
-    _recordings[identity], size = recording, 0
-    for count, (key, each) in enumerate(reversed(list(_recordings.items()))):
-        size += sum(stretch.size for stretch in each.stretches.values()) if count else 0
-        if count >= _MAX_RECORDINGS or size > _MAX_BYTES or (count and type(key) is bytes):
-            _recordings.pop(key, None)  # Also one that holds all of its bytes in memory.
+        recording = _Recording(open_reader, reader, is_in_memory)
+    _forget_oldest()
+    _recordings[identity] = recording
     return reader
+
+
+def _forget_oldest() -> None:
+    size = 0
+    for count, (identity, recording) in enumerate(reversed(list(_recordings.items())), 1):
+        size += sum(stretch.size for stretch in recording.stretches.values())
+        if count >= _MAX_RECORDINGS or size > _MAX_BYTES or recording.is_in_memory:
+            _recordings.pop(identity, None)

@@ -11,7 +11,7 @@ import soundfile
 from numpy.testing import assert_allclose, assert_array_equal
 
 import shardtool
-from shardtool.audio import flac, libopus
+from shardtool.audio import flac, libopus, reader
 from shardtool.audio.decode import decode, open_audio
 from shardtool.audio.view import View
 from shardtool.base.errors import DataError
@@ -36,8 +36,8 @@ OPUS = encoded("OGG", "OPUS", signal(60_000))
 
 
 def decoder_of(data):
-    with open_audio(data) as reader:
-        return type(reader).__name__
+    with open_audio(data) as opened:
+        return type(opened).__name__
 
 
 @pytest.mark.parametrize("subtype", ["PCM_S8", "PCM_16", "PCM_24"])
@@ -103,9 +103,19 @@ def test_opus_that_does_not_begin_at_position_0_loses_its_delay_too(has_libopus,
     assert_array_equal(decode(data, (40_000, 41_000)).waveform, waveform[40_000:41_000])
 
 
+def test_opus_whose_positions_are_rounded_decodes_as_if_they_were_not(monkeypatch):
+    monkeypatch.setattr("shardtool.audio.reader._OPUS_STRETCH_SECONDS", 1)
+    monkeypatch.setitem(reader._WARM_UP_SECONDS, "opus", 1)
+    monkeypatch.setattr("shardtool.audio.ogg._SEARCH_BYTES", 500)
+    head, tags, first, second, third, last = ogg_pages(OPUS)
+    data = b"".join([head, tags, first, *(moved(page, 2) for page in (second, third, last))])
+    for span in (None, (50_000, 60_000)):
+        assert_array_equal(decode(data, span).waveform, decode(OPUS, span).waveform)
+
+
 def test_opus_whose_positions_contradict_its_packets_is_refused():
     pages = ogg_pages(OPUS)
-    for shift in (-960, 960):
+    for shift in (-960, -1, 24, 960):
         with pytest.raises(DataError, match="wrong position"):
             decode(b"".join([*pages[:3], moved(pages[3], shift), *pages[4:]]))
 
@@ -145,8 +155,20 @@ def test_a_missing_or_repeated_flac_frame_is_refused():
     stream = flac.parse(View.of(FLAC))
     first, second = (stream._frame_from(at)[0] for at in (20_000, 30_000))
     for harmed in (FLAC[:first] + FLAC[second:], FLAC[:second] + FLAC[first:]):
-        with pytest.raises(DataError, match="damaged"):
-            decode(harmed)
+        for span in (None, (stream._frame_from(20_000).first_sample - 50, 40_000)):
+            with pytest.raises(DataError, match="damaged"):
+                decode(harmed, span)
+
+
+def test_flac_whose_metadata_does_not_fit_its_frames_is_refused():
+    start = flac.parse(View.of(FLAC)).start
+    depths = [patched(FLAC, 21, bytes([FLAC[21] ^ 1 << bit])) for bit in (4, 5, 6)]
+    for number, harmed in enumerate([FLAC[:start] + bytes(9) + FLAC[start:], *depths]):
+        for command in ("verify", "pack"):
+            assert (
+                "damaged"
+                in run(command, write_files(f"{number}", {"a.flac": harmed}), status=1).output
+            )
 
 
 def test_an_mp3_frame_that_cannot_be_decoded_is_refused():
