@@ -221,7 +221,8 @@ class Dataset:
         """
         report = report or self.new_report()
         if unmixed and not self.may_merge_splits:
-            stages, report.on_seen = [TellSplits(), *stages], self._refuse_mixed
+            stages = [TellSplits(), *stages]
+            report.on_seen = self._refuse_mixed
             if self.options.get("limit"):  # The pass may end within the first.
                 report.seen.chosen_splits.update(self._listed_splits())
         return self._checked(report, stages, probed=probed, rescan=rescan)

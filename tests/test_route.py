@@ -22,7 +22,7 @@ from shardtool.core.keys import KeyPlaces
 from shardtool.core.rows import Sorter
 from shardtool.engine import run as engine
 from shardtool.engine import workers
-from shardtool.engine.chunk import Stage
+from shardtool.engine.chunk import CHUNK_BYTES, Needs, Stage, chunked
 from tests.helpers import audio, clips, members, rows, run, snapshot, spawn, tar, write_files
 
 
@@ -327,3 +327,43 @@ def test_one_odd_file_among_small_ones_is_read_as_if_alone(odd):
     assert [problem.key for problem in summary.rejected] == ["u020"] * (odd != "large")
     sound = [p for p in folder.glob("*.wav") if p != path or odd == "large"]
     assert members("set") == {p.name: p.read_bytes() for p in sound}
+
+
+@pytest.mark.parametrize("bad", [20, 37, 39])
+def test_a_bad_sample_is_told_before_a_later_split(bad):
+    files = {f"dev/{n}": c for n, c in clips(40).items()} | {
+        f"train/{n}": c for n, c in clips(9).items()
+    }
+    write_files("in", files | {f"dev/u{bad:03d}.wav": b"junk"})
+    assert f"dev/u{bad:03d}" in run("manifest", "in", "--format", "nemo", status=1).stderr
+
+
+def test_a_bad_sample_is_told_before_a_later_failure_of_the_source():
+    def samples():
+        yield from ({"__key__": f"k{n}", "wav": b"junk" if n == 95 else audio()} for n in range(99))
+        raise shardtool.UsageError("the source broke")
+
+    with pytest.raises(shardtool.DataError, match="k95"):
+        list(shardtool.open(samples()).map(read))
+
+
+def test_a_chunk_holds_few_bytes_when_sizes_jump():
+    sizes = 600 * [100] + 100 * [300_000]
+    samples = [
+        shardtool.Sample(key="k", fields={"wav": shardtool.Field.inline(bytes(n))}) for n in sizes
+    ]
+    for needs in Needs.ROWS, Needs.HEADERS:
+        held = [sum(s.fields["wav"].size for s in chunk.items) for chunk in chunked(samples, needs)]
+        assert sum(held) == sum(sizes) and max(held) < CHUNK_BYTES + 300_000
+
+
+def test_a_gzipped_shard_named_tar_is_read_alike_on_any_number_of_cores(monkeypatch):
+    monkeypatch.setattr(workers, "POOL_SECONDS", 0)
+    monkeypatch.setattr("shardtool.engine.costs.is_worth_sharing", lambda shard, jobs: jobs > 1)
+    write_files("set", {f"s-{n}.tar": tar(clips(4, prefix=f"u{n}"), "w:gz") for n in range(5)})
+    run("index", "set")
+    times, data = (shard := Path("set/s-2.tar")).stat(), bytearray(shard.read_bytes())
+    data[-6] ^= 1
+    shard.write_bytes(data)
+    os.utime(shard, ns=(times.st_atime_ns, times.st_mtime_ns))
+    assert outcome("set", jobs=2) == outcome("set", jobs=1)

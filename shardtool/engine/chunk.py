@@ -12,7 +12,7 @@ import msgspec
 from ..base import limits
 from ..base.errors import DataError, ShardtoolError
 from ..base.tasks import drain, errors_last
-from ..core.ahead import ahead, held_bytes, wanted_by
+from ..core.ahead import ahead, wanted_by
 from ..core.field import Field
 from ..core.roles import probed_of
 from ..core.sample import Sample
@@ -58,19 +58,11 @@ class Chunk:
 
     def _take(self, sample: Sample, fetches: bool) -> int:
         """Add a sample whose bytes will be read, and return about how many those are."""
+        self._read += (fields := sample.fields.values())
+        self.items.append(_fetched(sample) if fetches else sample)
         size = 0
-        self._read += sample.fields.values()
-        for name, field in sample.fields.items():
-            try:
-                if fetches and field.span is None and field.fetch() is None:
-                    field.check()  # A large field is streamed later.
-            except DataError as error:
-                self.items.append(sample.locate(error, name).with_traceback(None))
-                return size
-            except ShardtoolError as error:
-                raise sample.locate(error, name) from None
+        for field in fields:
             size += _USUAL_FIELD_BYTES if field.span or field.size is None else field.size
-        self.items.append(sample)
         return size
 
     def _fetch_together(self, whole: bool) -> bool:
@@ -82,6 +74,18 @@ class Chunk:
             unknown = [sample.fields for sample in samples if sample.num_frames is None]
             fields = [each[name] for each in unknown for name in probed_of(tuple(each))]
         return not samples or fetch_together([f for f in fields if f.data is None], whole)
+
+
+def _fetched(sample: Sample) -> Sample | DataError:
+    for name, field in sample.fields.items():
+        try:
+            if field.span is None and field.fetch() is None:
+                field.check()  # A large field is streamed later.
+        except DataError as error:
+            return sample.locate(error, name).with_traceback(None)
+        except ShardtoolError as error:
+            raise sample.locate(error, name) from None
+    return sample
 
 
 class Stage(msgspec.Struct, tag=True):
@@ -135,7 +139,10 @@ def flattened(chunks: Iterable[Chunk]) -> Iterator[Any]:
 
 
 def chunked(items: Iterable[Any], needs: Needs, most_bytes: int = CHUNK_BYTES) -> Iterator[Chunk]:
-    """Small chunks come first, for whoever wants only a few samples."""
+    """Small chunks come first, for whoever wants only a few samples.
+
+    Each chunk's bytes are fetched together until that first fails, as it does for large files.
+    """
     whole, room = needs > Needs.HEADERS, 1
     with errors_last(ahead(items, partial(wanted_by, whole=whole)) if needs else items) as items:
         while needs and (chunk := Chunk(list(islice(items, room)))).items:
@@ -148,12 +155,24 @@ def chunked(items: Iterable[Any], needs: Needs, most_bytes: int = CHUNK_BYTES) -
 
 
 def _by_count(items: Iterator[Any], most_bytes: int) -> Iterator[Chunk]:
-    room = 1
-    while some := list(islice(items, room)):
-        last = some[-1]
-        yield Chunk(some)
+    room, are_held = 1, False
+    while some := list(
+        _within(most_bytes, islice(items, room)) if are_held else islice(items, room)
+    ):
         # Samples from a stream come with their bytes, and probing a zip's member reads it whole.
-        room = min(2 * room, _MOST_SAMPLES, most_bytes // (held_bytes(last) + 1) + 1)
+        if type(some[-1]) is Sample and (main := some[-1].main_field):
+            are_held |= bool(main.data or main.compression)
+        yield Chunk(some)
+        room = min(2 * room, _MOST_SAMPLES)
+
+
+def _within(most_bytes: int, items: Iterator[Any]) -> Iterator[Any]:
+    for item in items:
+        fields = item.fields.values() if type(item) is Sample else ()
+        most_bytes -= sum(field.size or 0 for field in fields)
+        yield item
+        if most_bytes <= 0:
+            return
 
 
 def _by_bytes(items: Iterator[Any], needs: Needs, most_bytes: int) -> Iterator[Chunk]:

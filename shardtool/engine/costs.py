@@ -5,7 +5,7 @@ from functools import lru_cache
 from ..core.roles import extension, roles_of
 from ..core.sample import Sample
 from ..sets.shard import Shard
-from ..storage import guess_size
+from ..storage import guess_size, is_url
 
 PER_ROW = 5e-6
 
@@ -17,6 +17,7 @@ _PER_BYTE_READ = 1e-9
 _PER_UNKNOWN_BYTE_SCANNED = 4e-9
 _PER_UNKNOWN_BYTE_READ = 2e-8
 _USUAL_SHARD = 1 << 28
+_GZIP = 3e-4  # For a second of audio.
 
 _CODECS = {"wav": (0, 32_000), "sph": (0, 32_000), "flac": (1.5e-4, 17_000), "mp3": (5e-4, 8000)}
 """For a second of audio: the time to decode it, and its usual size."""
@@ -46,15 +47,26 @@ def of_shard(shard: Shard, reads: bool, rescans: bool) -> float:
         each = _PER_UNKNOWN_BYTE_READ if reads else _PER_UNKNOWN_BYTE_SCANNED
         return _PER_SHARD + each * guess_size(shard.path, _USUAL_SHARD)
     if reads:
-        return _PER_SHARD + entry.filesize * _PER_BYTE_READ + of_decoding(shard)
+        return _PER_SHARD + entry.filesize * _PER_BYTE_READ + _of_decoding(shard)
     each = _PER_SAMPLE if rescans else PER_ROW if shard.keys is None else 0
     return _PER_SHARD + each * entry.nsamples
 
 
-def of_decoding(shard: Shard) -> float:
+def _of_decoding(shard: Shard) -> float:
     """As far as an index tells."""
     seconds, names = (shard.entry.seconds, shard.entry.fields) if shard.entry else (0, {})
     return seconds * _CODECS.get(_audio_among(tuple(names))[1], _OTHER_CODEC)[0]
+
+
+def of_packing(sample: Sample, cost: float, gzips: bool) -> float:
+    return _PER_SAMPLE + of_sample(sample, True, cost + _GZIP * gzips)
+
+
+def is_worth_sharing(shard: Shard, jobs: int) -> bool:
+    """Whether its samples are so slow to decode that handing them out costs next to nothing."""
+    if jobs == 1 or shard.entry is None or is_url(shard.path):
+        return False
+    return _of_decoding(shard) > shard.entry.nsamples * max(jobs * 1e-4, 2e-3)
 
 
 def shares_decoding(sample: Sample) -> bool:

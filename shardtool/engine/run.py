@@ -12,11 +12,10 @@ import msgspec
 
 from ..base.errors import DataError, UsageError
 from ..base.report import Report, Seen
-from ..base.tasks import drain, keep_heap
+from ..base.tasks import drain, errors_last, keep_heap
 from ..core.ahead import ahead, held_bytes
 from ..core.sample import Sample
 from ..sets.shard import Shard
-from ..storage import is_url
 from . import costs
 from .chunk import Needs, Place, Stage, flattened, through
 from .workers import Workers
@@ -25,9 +24,6 @@ from .workers import Workers
 _SHORT_TASK = 0.02
 _LONG_TASK = 0.1
 _SEGMENTS_TASK = 1.0
-
-_SHARING_SECONDS = 1e-4
-"""A sample's decoding must take this much for each worker, for the coordinator to keep up."""
 
 
 class Task(msgspec.Struct):
@@ -86,8 +82,10 @@ class OpenShards(msgspec.Struct, frozen=True):
             for kind, run in runs
         )
 
-    def items(self, shard: Shard) -> Iterator[Any]:
-        items = shard.items(content=self.content, rescan=self.rescan, salvages=self.salvages)
+    def items(self, shard: Shard, here: bool = True) -> Iterator[Any]:
+        items = shard.items(
+            content=self.content, rescan=self.rescan, salvages=self.salvages, here=here
+        )
         return chain([Seen(open_shards=1)], items, [Seen(open_shards=-1)]) if self.marks else items
 
 
@@ -172,46 +170,46 @@ def _tasks(
     if opening is not None and is_local:
         items = _opened_to_share(items, opening, workers.jobs, reads)
     usual, task = _SHORT_TASK if is_local else _LONG_TASK, Task([])
-    for item in items:
-        task.items.append(item)
-        full = usual
-        if type(item) is Sample:
-            if not is_local:
-                item.release()
-            task.seconds += costs.of_sample(item, reads, cost)
-            if task.seconds >= full and reads and costs.shares_decoding(item):
-                full = _SEGMENTS_TASK
-        elif type(item) is Shard and opening is not None:
-            task.seconds += costs.of_shard(item, opening.content, opening.rescan)
-        else:
-            task.seconds += item.seconds if isinstance(item, Task) else costs.PER_ROW
-            full = 0 if isinstance(item, Task | DataError) else usual
-        if task.seconds >= full:
-            # Longer ones cost less to send, and later a worker's waiting for the last matters less.
-            if type(item) is Sample and not held_bytes(item):
-                usual = min(usual + task.seconds / (32 * workers.jobs), _LONG_TASK)
+    with errors_last(items) as items:
+        for item in items:
+            task.items.append(item)
+            full = usual
+            if type(item) is Sample:
+                if not is_local:
+                    item.release()
+                task.seconds += costs.of_sample(item, reads, cost)
+                if task.seconds >= full and reads and costs.shares_decoding(item):
+                    full = _SEGMENTS_TASK
+            elif type(item) is Shard and opening is not None:
+                task.seconds += costs.of_shard(item, opening.content, opening.rescan)
+            else:
+                task.seconds += item.seconds if isinstance(item, Task) else costs.PER_ROW
+                full = 0 if isinstance(item, Task | DataError) else usual
+            if task.seconds >= full:
+                # Longer ones cost less to send, and in a long job waiting for the last is little.
+                if type(item) is Sample and not held_bytes(item):
+                    usual = min(usual + task.seconds / (32 * workers.jobs), _LONG_TASK)
+                yield task
+                task = Task([])
+        if task.items:
             yield task
-            task = Task([])
-    if task.items:
-        yield task
 
 
 def _opened_to_share(
     items: Iterable[Any], opening: OpenShards, jobs: int, reads: bool
 ) -> Iterator[Any]:
-    """Shards are opened here if they are too few to go round the cores, or slow to decode."""
-    enough, by_rows = max(2, jobs * (1 + reads)), msgspec.structs.replace(opening, content=False)
+    """Shards are opened here if they are slow to decode, or too few to go round the cores."""
+    enough = max(2, jobs * (1 + reads))
     for kind, run in groupby(items, type):
         if kind is not Shard:
             yield from run
             continue
         first = list(islice(run, enough))
         for shard in chain(first, run):
-            is_plain, samples = shard.path.endswith(".tar"), shard.entry and shard.entry.nsamples
-            is_slow = costs.of_decoding(shard) > (samples or 0) * jobs * _SHARING_SECONDS
-            if reads and jobs > 1 and is_slow and is_plain and not is_url(shard.path):
-                yield from by_rows.items(shard)
             # Probing a compressed shard is mostly inflating it, which cannot be shared out.
+            is_plain = shard.path.endswith(".tar")
+            if reads and is_plain and costs.is_worth_sharing(shard, jobs):
+                yield from opening.items(shard, here=False)
             elif len(first) < enough and (opening.content or is_plain):
                 yield from opening.items(shard)
             else:

@@ -49,12 +49,18 @@ class Shard(msgspec.Struct):
         return both if self.rows is None else []
 
     def items(
-        self, *, content: bool = False, rescan: bool = False, salvages: bool = False
+        self,
+        *,
+        content: bool = False,
+        rescan: bool = False,
+        salvages: bool = False,
+        here: bool = True,
     ) -> Iterator[Item]:
         """The samples and problems of the shard.
 
-        `content` says that the bytes will be read, and `rescan` has the tar compared with its index
-        even if it seems unchanged. `salvages` says that a problem will not undo the samples before.
+        `content` says that the bytes will be read, and `here` that this process will read them.
+        `rescan` has the tar compared with its index even if it seems unchanged. `salvages` says
+        that a problem will not undo the samples before.
         """
         if self.entry is None:
             yield from self._unindexed(self.split, salvages and not rescan)
@@ -84,7 +90,7 @@ class Shard(msgspec.Struct):
                 return
             rows = rows if scans else found
         samples = self.samples(rows)
-        if rescan and content and not resized:
+        if rescan and content and here and not resized:
             yield from self.completed(self._read_through(samples))
         else:
             yield from self.completed(self._compare(samples, resized, rescan) if scans else samples)

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from copy import deepcopy
 from itertools import chain, islice
-from typing import NamedTuple
+
+import msgspec
 
 from ..base.errors import ShardtoolError
 from ..base.tasks import drain
@@ -22,7 +23,7 @@ _LONGEST_HOP = 0.05  # Seconds. Clips that differ by less may have equally long 
 _USUAL_WIDTHS = {13, 23, 26, 39, 40, 64, 80, 83, 100, 120, 123, 128, 257, 513, 768, 1024, 1025}
 
 
-class _Array(NamedTuple):
+class _Array(msgspec.Struct, frozen=True):
     """One sample's array, and the length and rate of its audio."""
 
     shape: tuple[int, ...]
@@ -99,13 +100,13 @@ def _by_variation(seen: list[_Array]) -> int | None:
     """
     if len(shapes := {each.shape for each in seen}) > 1:
         return 1 if len({rows for rows, _ in shapes}) == 1 else 0
-    seconds = [count / rate for _, count, rate in seen if count and rate]
+    seconds = [each.num_samples / each.rate for each in seen if each.num_samples and each.rate]
     return NOT_FEATURES if seconds and max(seconds) - min(seconds) > _LONGEST_HOP else None
 
 
 def _by_length(seen: _Array) -> int | None:
     """The one axis that has as many frames as a usual hop makes of the audio."""
-    shape, count, rate = seen
+    shape, count, rate = seen.shape, seen.num_samples, seen.rate
     if not count or not rate:
         return None
     # By frames a second and by hops in samples, with the ways that each treats the ends.

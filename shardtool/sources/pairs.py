@@ -7,7 +7,8 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property, lru_cache, partial
 from itertools import chain
-from typing import NamedTuple
+
+import msgspec
 
 from .. import storage
 from ..audio.names import AUDIO_EXTENSIONS, VIDEO_EXTENSIONS
@@ -83,7 +84,7 @@ class Siblings:
         return samples.get(audio, [audio])
 
 
-class Listing(NamedTuple):
+class Listing(msgspec.Struct, frozen=True):
     """Consecutive files of one folder."""
 
     prefix: str
@@ -136,7 +137,7 @@ class Pairs:
 
     def by_name(self, listing: Listing) -> Iterator[Item]:
         """The samples as their names alone tell, without reading a file."""
-        prefix, names, siblings = listing
+        prefix, names, siblings = listing.prefix, listing.names, listing.siblings
         folder, split, locate = f"{self._root}/{prefix}", split_of(prefix), self._locate
         if siblings.respelt:
             names, locate = self._spelt_alike(listing)
@@ -158,7 +159,7 @@ class Pairs:
 
     def _spelt_alike(self, listing: Listing) -> tuple[list[str], Callable[[str], Field]]:
         """The names with side files spelt as their audio is, and how to find those."""
-        prefix, names, siblings = listing
+        prefix, names, siblings = listing.prefix, listing.names, listing.siblings
         own = {new: old for name in names for new, old in siblings.respelt.get(name, {}).items()}
         folder = f"{self._root}/{prefix}"
         paths = {folder + new: folder + old for new, old in own.items()}

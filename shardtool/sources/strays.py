@@ -25,7 +25,7 @@ def stray_in_set(folder: str, avoid: str | None) -> str | None:
                 name = path.rpartition("/")[2]
                 if is_audio_name(name) or index.is_tar_name(name) or is_zip_of_samples(path):
                     return path
-            if key := Pairs(folder, DISK).transcribed(step._replace(names=names)):
+            if key := Pairs(folder, DISK).transcribed(Listing(step.prefix, names, step.siblings)):
                 return f"{folder}/{key}"
     return None
 

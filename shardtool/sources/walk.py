@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Iterator
-from typing import NamedTuple
+
+import msgspec
 
 from .. import storage
 from ..base.errors import DataError
@@ -19,14 +20,14 @@ RUNS = ".shardtool-unpack"
 """A hidden folder, with files named after each `unpack` that has not finished."""
 
 
-class Folder(NamedTuple):
+class Folder(msgspec.Struct, frozen=True):
     """A folder that is entered, told before anything in it."""
 
     prefix: str
     names: list[str]
 
 
-class ShardSet(NamedTuple):
+class ShardSet(msgspec.Struct, frozen=True):
     """A folder with an index, which is not entered."""
 
     path: str

@@ -47,7 +47,7 @@ class StoreAudio(Stage):
             field = fields[name]
             is_copied = self.conversion is None and field.span is None and field.channel is None
             if is_copied and (not formats or name in formats):
-                head, size = field.data or field.fetched or field.peek(), field.size or 0
+                head, size = field.peek(), field.size or 0
                 if is_usual(name, head, size, field.read_at, field.codec, sample.num_samples):
                     if name == "flac":
                         _check_flac(sample, name, View(head, size, field.read_at))

@@ -237,9 +237,12 @@ class Where(Stage):
 
 
 class TellSplits(Stage):
+    """Each just before its first sample, so that problems before that are told first."""
+
     def apply(self, chunk: Chunk) -> Chunk:
-        splits = {item.split for item in chunk.items if type(item) is Sample}
-        chunk.items.insert(0, Seen(chosen_splits=splits))
+        splits = [item.split if type(item) is Sample else False for item in chunk.items]
+        for place in sorted(map(splits.index, set(splits) - {False}), reverse=True):
+            chunk.items.insert(place, Seen(chosen_splits={chunk.items[place].split}))
         return chunk
 
 

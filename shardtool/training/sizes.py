@@ -59,8 +59,8 @@ def gather(found: Iterable[Size], keys: list[str] | None = None) -> tuple[Sizes,
     in_order, digest, last = iter(sorter), xxh3_64(), ""
     while some := list(islice(in_order, 4096)):
         names, more_frames, more_seconds, more_places = zip(*some, strict=True)
-        for key in compress(names, map(eq, names, (last, *names))):
-            raise DataError("the key is used twice", key=key, remedy="give each sample once")
+        if twice := list(compress(names, map(eq, names, (last, *names)))):
+            raise DataError("the key is used twice", key=twice[0], remedy="give each sample once")
         frames.extend(more_frames)
         seconds.extend(more_seconds)
         places.extend(more_places)

@@ -73,8 +73,8 @@ class PlanShards(Stage):
             name += ".tar.gz" if options.gzip else ".tar"
             numbers[prefix] += 1
             # A guess from the first sample, for whether to start workers.
-            cost = sum(stage.cost for stage in self.packer.stages) + 3e-4 * self.packer.gzip
-            seconds = len(samples) * (3e-5 + costs.of_sample(samples[0], True, cost))
+            cost = sum(stage.cost for stage in self.packer.stages)
+            seconds = len(samples) * costs.of_packing(samples[0], cost, self.packer.gzip)
             output = to.folder if to.compares else to.area.token_path
             yield ShardTask(
                 samples, seconds, name, 1, to.old.entry(name) if to.old else None, output

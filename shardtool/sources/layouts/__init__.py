@@ -3,7 +3,9 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from importlib import import_module
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
+
+import msgspec
 
 from ...base.errors import DataError
 from ...core.sample import Item
@@ -35,7 +37,7 @@ _HINTS = [e for e in _ALL_ENDINGS if not any(other in e for other in _ALL_ENDING
 _MISSES = 64  # After so many files in a row that are no tables, no more of their kind are opened.
 
 
-class Layout(NamedTuple):
+class Layout(msgspec.Struct, frozen=True):
     """What a layout's module offers, as `LAYOUT`."""
 
     recognises: Callable[["Table"], bool]
