@@ -17,11 +17,12 @@ from ..base.report import Note
 from ..core.rows import RowFile
 from ..core.sample import Sample, from_json, to_json
 from ..dataset import Dataset, Sources, opened
-from .batch import Batch, Padding, State, collate, pad, pad_to_send
+from .batch import Batch, Padding, State, collate, pad
 from .batching import MOST, Budget, Order, Schedule
 from .checks import MAX_DROPPED, Checks, Kind, Missing, refuse_framing
 from .example import Example, Inputs, Pipeline, Step
 from .plan import Plan, Planner
+from .shared import pad_to_send
 from .sizes import IndexedSamples, Size, Sizes, from_catalog, gather, size
 from .vocab import Vocabulary
 

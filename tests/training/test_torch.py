@@ -119,3 +119,16 @@ for batch in torch.utils.data.DataLoader(loader, batch_size=None, num_workers=1)
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=120)
     assert done.returncode == 0
     assert b"Traceback" not in done.stderr
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_memory_is_used_again_only_once_no_part_of_its_batch_is_held(workers):
+    loader = Loader(write_files("in", clips(24)), batch_size=3, order="shuffled", epochs=8)
+    expected, held = list(loader), {}
+    for number, batch in enumerate(
+        DataLoader(loader, None, num_workers=workers, multiprocessing_context="fork")
+    ):
+        assert np.array_equal(batch.inputs, expected[number].inputs)
+        if number % 5 == 0:
+            held[number] = batch.inputs[1:].numpy()
+    assert all(np.array_equal(part, expected[number].inputs[1:]) for number, part in held.items())
