@@ -5,9 +5,9 @@ samples, and FFmpeg's own decoder is out of phase with it in the speech modes.
 """
 
 import ctypes
+import os
 from ctypes import c_char_p, c_int, c_void_p
 from functools import cache
-from importlib.machinery import PathFinder
 from importlib.util import find_spec
 
 import numpy as np
@@ -21,8 +21,10 @@ from .reader import Blocks, Precision, Reader, within
 def library() -> ctypes.CDLL | None:
     """Found through a module that links to it. None where FFmpeg was built without it."""
     av = find_spec("av")  # Importing it would take 30 ms more.
-    core = av and PathFinder.find_spec("av._core", av.submodule_search_locations)
-    found = ctypes.CDLL(core.origin if core else None)
+    folder = os.path.dirname((av and av.origin) or "./")
+    # Which modules are compiled differs between releases. The first is `_bundle` or `_core`.
+    compiled = sorted(name for name in os.listdir(folder) if name.endswith(".so"))
+    found = ctypes.CDLL(f"{folder}/{compiled[0]}" if compiled else None)
     if not hasattr(found, "opus_decode_float"):
         return None
     found.opus_decode_float.argtypes = c_void_p, c_char_p, c_int, c_void_p, c_int, c_int

@@ -214,3 +214,12 @@ def test_a_few_small_shards_of_opus_are_shared_among_the_cores(is_indexed):
     run("pack", write_files("in", files), "--shards", 2)
     source = "shards" if is_indexed else write_files("bare", {"a-0.tar": tar(files)})
     assert len(set(shardtool.open(source, jobs=2).map(process_id)) - {os.getpid()}) == 2
+
+
+def test_the_libopus_of_pyav_is_found():
+    """Without it Opus still decodes, at a third of the speed, so no other test would tell."""
+    import av
+
+    from shardtool.audio import libopus
+
+    assert (libopus.library() is not None) == ("libopus" in av.codecs_available)
