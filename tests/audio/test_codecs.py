@@ -30,6 +30,7 @@ from tests.audio.clips import (
 from tests.helpers import members, run, tar, write_files
 
 LOSSY_TOLERANCE = 1e-5
+OPUS_TOLERANCE = 1e-4  # PyAV and soundfile may bring different releases of libopus.
 
 FLAC = encoded("FLAC", None, signal(60_000))
 OPUS = encoded("OGG", "OPUS", signal(60_000))
@@ -74,7 +75,7 @@ def test_opus_agrees_in_every_mode_and_at_every_rate(rate, bit_rate):
     assert decoder_of(data) == "OpusReader"
     waveform, own_rate = decode(data)
     assert (len(waveform), own_rate) == (probe_bytes(data).num_samples, rate)
-    assert_allclose(waveform, reference(data), atol=LOSSY_TOLERANCE, rtol=0)
+    assert_allclose(waveform, reference(data), atol=OPUS_TOLERANCE, rtol=0)
 
 
 @pytest.mark.parametrize("channels", [1, 2, 3])

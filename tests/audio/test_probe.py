@@ -249,9 +249,9 @@ def test_ogg_with_the_end_flag_on_its_last_two_pages():
     *pages, early, last = ogg_pages(data)
     flagged = b"".join([*pages, flagged_last(early), last])
     assert length(flagged) == 80_000
-    np.testing.assert_allclose(decode(flagged).waveform, reference(data), atol=1e-5)
+    np.testing.assert_allclose(decode(flagged).waveform, reference(data), atol=1e-4)
     end = decode(flagged, (79_000, 80_000)).waveform
-    np.testing.assert_allclose(end, reference(data)[79_000:], atol=1e-5)
+    np.testing.assert_allclose(end, reference(data)[79_000:], atol=1e-4)
     assert_refused(b"".join([*pages[:-1], flagged_last(pages[-1]), early, last]), "after its end")
 
 

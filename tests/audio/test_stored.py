@@ -85,7 +85,7 @@ def test_soundfile_reads_all_of_what_is_stored(tmp_path, name):
     [(member, content)] = stored.items()
     ours = decode(data).waveform
     assert len(ours) == len(reference(content)) == rows(tmp_path / "out")[0]["num_samples"]
-    assert_allclose(reference(content), ours, atol=1e-5, rtol=0)
+    assert_allclose(reference(content), ours, atol=1e-4, rtol=0)
     assert member == name.replace(".ogg", ".wav")
     assert "1 audio file mended" in said
     assert "mends" not in run("verify", tmp_path / "out").output
@@ -182,7 +182,7 @@ def test_a_segment_of_opus_is_stored_as_flac_and_loaded_exactly(tmp_path):
     [sample] = shardtool.open(tmp_path / "in")
     assert sample.read("flac") == stored["u.flac"]
     [batch] = shardtool.Loader(tmp_path / "in", batch_size=1)
-    assert_allclose(batch.inputs[0], expected, atol=1e-5, rtol=0)
+    assert_allclose(batch.inputs[0], expected, atol=1e-4, rtol=0)
 
 
 def test_clipping_is_counted(tmp_path):
