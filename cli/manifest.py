@@ -19,7 +19,6 @@ _WITH_FRAMES = ("jsonl", "parquet", "csv")
     "jsonl|parquet|csv|keys|nemo|wenet|lhotse|kaldi",
     "kaldi is a folder.  [default: jsonl, unless FILE ends in .parquet, .csv or .keys]",
 )
-@options.texts
 @options.ordering
 @options.framing
 @options.all_splits

@@ -160,7 +160,6 @@ model = path(
     metavar="NAME_OR_FOLDER",
     help="A Hugging Face CTC model.  [default: facebook/wav2vec2-base-960h]",
 )
-texts = path("--texts", "texts_file", help="New transcripts: a key and its text on each line.")
 trust_pickles = flag("--trust-pickles", help="Let pickles run code; only for data that you trust.")
 
 locating = together(
@@ -175,13 +174,22 @@ locating = together(
     encoding,
     text("--audio-column", "NAME", "Of a table.  [default: by its name]"),
     text(
-        "--text-column", "NAME", "Of a table; a number if it has no header.  [default: by its name]"
+        "--text-column",
+        "NAME",
+        "A column or its number, a key of the metadata, or a field.  [default: by its name]",
     ),
     text("--speaker-column", "NAME", "Likewise."),
+    path("--texts", "texts_file", help="Transcripts: lines of a key and its text, or a folder."),
+    path("--join", help="Add the columns of this table, by key or file name.", multiple=True),
+    flag("--no-text", help="Take no transcripts, and look for none."),
+    text("--path-pattern", "PATTERN", "Metadata, label or split, as '{speaker}/{video}/*'."),
+    text("--prefix", "A,B", "For the keys of each source; {name} is its name.", multiple=True),
+    text("--pair", "A,B", "Names that tell one sample's audio files apart.", multiple=True),
+    text("--config", "NAME", "Of a Hugging Face repository that has several."),
     choice(
         "--times",
         "seconds|ms|samples|metadata",
-        "What a table's start and end are: a segment in seconds, ms or samples, or metadata.",
+        "What starts and ends are: a segment in seconds, ms or samples, or metadata.",
         metavar="UNIT",
     ),
     flag("--drop-labels", help="Take no labels from the names of an audio folder's folders."),

@@ -17,7 +17,13 @@ if TYPE_CHECKING:
 QUIET = "shardtool.quiet"
 _MARKED = "shardtool.marked"
 _PROBLEMS_SHOWN = 20
-INPUT_FILES = ("keys_file", "exclude_file", "texts_file")
+
+
+def input_files() -> list[str]:
+    """Those that the running command's options name."""
+    given = click.get_current_context().params
+    lists = (given.get(name) for name in ("keys_file", "exclude_file", "texts_file"))
+    return [*filter(None, lists), *given.get("join", ())]
 
 
 def tell(message: str) -> None:
@@ -70,8 +76,8 @@ def _refuse_to_replace(path: str) -> None:
     is_index = os.path.basename(folder) in (index.FOLDER, index.SHAR_FOLDER)
     if is_index or index.is_tar_name(name) or roles_of((name.lower(),)).audio:
         raise click.UsageError("the output would replace a shard, an index or audio; change -o")
-    for option, given in click.get_current_context().params.items():
-        if option in INPUT_FILES and given and storage.real(given) == path:
+    for given in input_files():
+        if storage.real(given) == path:
             raise click.UsageError(f"the output would replace the input {given}; change -o")
     with suppress(OSError, ValueError):
         if os.path.samestat(os.fstat(sys.stdin.fileno()), os.stat(path)):

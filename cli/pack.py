@@ -24,14 +24,15 @@ if TYPE_CHECKING:
 @number("--rate", help="Resample to so many hertz.")
 @flag("--mono", help="Average the channels.")
 @choice("--audio", "wav|flac|opus|mp3", "Convert to this.")
+@number("--bits", help="Round the samples to 16 or 24 bits.")
 @flag(
     "--fbank", help="Add 80-bin Kaldi filter banks as npy; with --fields npy,txt, drop the audio."
 )
 @text("--stored-npy", "NAME", "With --fbank: a new name for a stored npy, or `drop`.")
 @choice(
     "--layout",
-    "webdataset|wenet|nemo|shar",
-    "For a trainer: wenet (also PaddleSpeech), nemo or shar (Lhotse).",
+    "webdataset|wenet|nemo|shar|parquet",
+    "For wenet (also PaddleSpeech), nemo, shar (Lhotse) or parquet (Hugging Face).",
     default="webdataset",
     show_default=False,
     metavar="NAME",
@@ -42,7 +43,6 @@ if TYPE_CHECKING:
 @flag("--resplit", help="Discard the splits that the source has.")
 @flag("--append", help="Add to the set that is there, with the options that it was made with.")
 @flag("--overwrite", help="Replace the set that is there, once the new one is complete.")
-@options.texts
 @options.all_splits
 @options.ordering
 @options.reading
@@ -65,9 +65,8 @@ def command(out: str, **given: Any) -> None:
         output.refuse_terminal("a tar")
     if (given["append"] or given["overwrite"]) and not given["sources"]:
         raise click.UsageError("--append and --overwrite need a SOURCE; for this folder, give `.`")
-    for name in output.INPUT_FILES if given["overwrite"] else ():
-        if given[name]:
-            refuse_pipe(given[name])
+    for path in output.input_files() if given["overwrite"] else ():
+        refuse_pipe(path)
     packing = options.take(given, *PackOptions.__struct_fields__)
     dataset = options.open_dataset(**given)
     with output.progress_bar("packing") as progress:

@@ -8,8 +8,9 @@ from .output import counted
 @options.out("Where the files go.", metavar="DIR", required=True)
 @options.choice(
     "--layout",
-    "plain|audiofolder|ctc",
-    "KEY.FIELD files, a Hugging Face audio folder, or the TIMIT CTC loader's tree.",
+    "plain|audiofolder|ljspeech|ctc",
+    "KEY.FIELD files, a Hugging Face audio folder, LJSpeech's form with lists for Piper and "
+    "StyleTTS2, or the TIMIT CTC loader's tree.",
     default="plain",
 )
 @options.reading

@@ -68,6 +68,11 @@ class Dataset:
         text_column: str | None = None,
         speaker_column: str | None = None,
         times: Times | None = None,
+        config: str | None = None,
+        pair: str | Iterable[str] = (),
+        prefix: str | Iterable[str] = (),
+        path_pattern: str | None = None,
+        no_text: bool = False,
         drop_labels: bool = False,
         drop_metadata: bool = False,
         allow_commands: bool = False,
@@ -78,6 +83,7 @@ class Dataset:
         keys: Iterable[str] | None = None,
         exclude: Iterable[str] = (),
         texts: Mapping[str, str] | None = None,
+        join: Source | Iterable[Source] = (),
         limit: int | None = None,
         sort: bool = False,
         descending: bool = False,
@@ -109,8 +115,19 @@ class Dataset:
         self._objects: Final = objects
         given["root"] = storage.absolute(os.fspath(root)) if root else None
         given["needs_whole_pipe"] = skip_bad
-        self.settings: Final = Settings(**{n: given[n] for n in given if hasattr(Settings, n)})
-        self.selection: Final = Selection(_several(where), _several(keys), _several(exclude), texts)
+        given["pair"] = tuple(word.lower() for word in _words(pair))
+        given["prefix"] = _prefixes(_words(prefix), len(paths))
+        settings = Settings(**{n: given[n] for n in given if hasattr(Settings, n)})
+        tables = list(map(os.fspath, _several(join)))
+        given |= {
+            "texts": len(texts or ()) or None,
+            "join": [*map(storage.absolute, tables)] or None,
+        }
+        additions, settings = _additions(settings, texts, tables, waits=bool(limit))
+        self.settings: Final = settings
+        self._additions: Final = additions
+        """The stages that add to the samples, before any is chosen."""
+        self.selection: Final = Selection(_several(where), _several(keys), _several(exclude))
         self.workers: Final = Workers(job_count(jobs, executor), executor)
         self.order: Final[Order | None] = (
             "shuffle" if shuffle else "descending" if descending else "sort" if sort else None
@@ -169,7 +186,8 @@ class Dataset:
 
     def find(self, key: str, report: Report | None = None) -> Sample:
         """One look-up, perhaps without lengths and text. With an index it parses a single row."""
-        if self._memory.table or self.options.get("limit") or self.selection.is_partial:
+        is_plain = not (self.options.get("limit") or self.selection.is_partial or self._additions)
+        if self._memory.table or not is_plain:
             return self[key]
         one = self.replace(selection=Selection(keys=[key]), order=None)
         samples = one._start([], report or Report(self.skip_bad), probed=False)
@@ -233,6 +251,8 @@ class Dataset:
 
     def indexed(self) -> list[Shard]:
         """The shards, if the source is nothing else and their index is true."""
+        if self._additions:
+            return []
         storage.forget()
         shards = []
         for item in self.unopened():
@@ -256,7 +276,7 @@ class Dataset:
         as_rows: bool = False,
     ) -> Generator[Any, None, None]:
         options, selection, limit = self.options, self.selection, self.options.get("limit") or None
-        own: list[Stage] = [ChooseKeys(selection)]
+        own: list[Stage] = [*self._additions, ChooseKeys(selection)]
         if "time_axis" in options:
             own.append(SetTimeAxis(options["time_axis"]))
         if "allow_cut_wav" in options:
@@ -281,7 +301,8 @@ class Dataset:
             self._memory.pipes_read.add(pipe)
         storage.forget()
         self._check_split_names()
-        settings = msgspec.structs.replace(self.settings, few_keys=selection.few_keys)
+        few_keys = None if self._additions or self.settings.prefix else selection.few_keys
+        settings = msgspec.structs.replace(self.settings, few_keys=few_keys)
         source = self._read(settings, finds_axes="time_axis" not in options)
         opening = engine.OpenShards(rescan, report.skip_bad, marks=limit is not None)
         return engine.run(source, [*own, *stages], self.workers, report, opening)
@@ -317,7 +338,7 @@ class Dataset:
         return detect.read(self.sources, self._objects, settings, finds_axes)
 
     def _listed_splits(self) -> Iterator[str | None]:
-        for item in self.unopened():
+        for item in () if self._additions else self.unopened():  # Those may give other splits.
             if isinstance(item, Shard):
                 yield (item.entry and item.entry.split) or item.split
             elif isinstance(item, Sample):
@@ -380,6 +401,46 @@ def _paths_or_objects(sources: tuple[Any, ...]) -> tuple[list[str], Iterable[Any
     if not all(isinstance(path, str | os.PathLike) for path in paths):
         raise UsageError("the sources must be all paths, or all samples")
     return list(map(os.fspath, paths)), None
+
+
+def _additions(
+    settings: Settings, texts: Mapping[str, str] | None, tables: list[str], waits: bool
+) -> tuple[list[Stage], Settings]:
+    """The stages for what options add to samples, and the settings that are left for the source."""
+    stages: list[Stage] = []
+    if settings.no_text and (texts or settings.text_column):
+        raise UsageError("--no-text excludes --texts and --text-column")
+    if pattern := settings.path_pattern:
+        from .stages.path_pattern import MatchPath, NumberLabels, compiled
+
+        names = compiled(pattern).groupindex
+        stages += [MatchPath(pattern, settings.encoding), *[NumberLabels()] * ("label" in names)]
+        settings = msgspec.structs.replace(settings, is_given_text="text" in names)
+    if tables or texts or settings.no_text:
+        from .sources.joined import Joined
+        from .stages.join import DropText, Join
+
+        for joined in [Joined(table, settings) for table in tables]:
+            stages.append(Join(joined.rows, joined.path, settings.encoding, waits))
+            settings = joined.left_of(settings)
+        if texts:
+            stages.append(Join(dict(texts), None, settings.encoding, waits))
+            settings = msgspec.structs.replace(settings, is_given_text=True)
+        stages += [DropText()] * settings.no_text
+    return stages, settings
+
+
+def _words(given: str | Iterable[str]) -> tuple[str, ...]:
+    return tuple(word.strip() for each in _several(given) for word in each.split(","))
+
+
+def _prefixes(given: tuple[str, ...], sources: int) -> tuple[str, ...]:
+    if not all(prefix.strip("/") for prefix in given):
+        raise UsageError("a prefix is empty")
+    if len(given) not in (0, 1, sources):
+        cause = f"there are {len(given)} prefixes for {sources} sources"
+        raise UsageError(cause, remedy="give one for each, or '{name}' for their own names")
+    return given
 
 
 def _recorded(given: dict[str, Any]) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from shardtool.sources.detect import KINDS
 from shardtool_cli.main import COMMANDS
 from shardtool_cli.main import shardtool as main
 from tests.helpers import audio, npy, run, snapshot, tar, write_files
+from tests.sources.downloads import DOWNLOADS
 
 IDS = ("19-1-1", "19-1-2", "27-1-1", "27-1-2")
 LENGTHS = dict(zip(IDS, (4000, 3000, 5000, 3500), strict=True))
@@ -70,7 +71,12 @@ SOURCES = {
     "manifest": lambda: {"rows": relative(from_pairs("manifest"))},
     "list": lambda: {"rows": from_pairs("pack") + "../shards/shard-000000.tar\n"},
     "indexed": lambda: from_pairs("pack", "-o", "c") or {},
+    "parquet": lambda: (
+        (pytest.importorskip("pyarrow") and from_pairs("pack", "--layout", "parquet", "-o", "c"))
+        or {}
+    ),
 }
+CORPORA = {download.__name__.replace("_", "-"): download for download in DOWNLOADS}
 
 VALUES = {
     "--from": "ctc",
@@ -86,6 +92,12 @@ VALUES = {
     "--keys": "keys",
     "--exclude": "keys",
     "--texts": "texts",
+    "--join": "table",
+    "--path-pattern": "{name}",
+    "--prefix": "x",
+    "--pair": "x,y",
+    "--config": "other",
+    "--bits": 24,
     "--limit": 1,
     "--seed": 5,
     "--name": "x",
@@ -110,6 +122,8 @@ ABOUT_THE_RUN = {"--out", "--jobs", "--cluster", "--quiet", "--append", "--overw
 ALREADY_SO = {
     ("ctc", "--encoding"),  # These hold no text, or only what an index has decoded.
     ("indexed", "--encoding"),
+    ("parquet", "--encoding"),
+    ("ctc", "--no-text"),
     ("list", "--encoding"),
 }
 
@@ -131,7 +145,7 @@ def outcome(*arguments):
 
 
 def test_every_kind_of_source_is_walked():
-    assert set(KINDS) <= set(SOURCES)
+    assert set(KINDS) <= {*SOURCES, *CORPORA}
 
 
 def test_pack_has_every_option_that_reads_a_source():
@@ -147,7 +161,7 @@ def test_no_option_is_ignored(kind):
     write_files("c", SOURCES[kind]())
     source = "c/rows" if kind in ("manifest", "list") else "c"
     key = next(iter(shardtool.open(source))).key
-    write_files(".", {"keys": key, "texts": f"{key} changed"})
+    write_files(".", {"keys": key, "texts": f"{key} changed", "table": f"key,x\n{key},1"})
     plain, ignored = outcome(source), []
     assert plain
     for option, is_flag in options_of("pack").items():
@@ -156,6 +170,14 @@ def test_no_option_is_ignored(kind):
             if outcome(source, option, *([] if is_flag else [value])) == plain:
                 ignored.append(option)
     assert not ignored
+
+
+@pytest.mark.parametrize("kind", [kind for kind in CORPORA if kind in KINDS])
+def test_no_option_for_reading_a_corpus_is_ignored(kind):
+    plain = outcome(write_files("c", CORPORA[kind]()[0]))
+    assert plain and outcome("c", "--from", kind) == plain
+    for option in ("--root", "--audio-column", "--text-column", "--speaker-column", "--config"):
+        assert outcome("c", option, VALUES[option]) is None, option
 
 
 @pytest.mark.parametrize(

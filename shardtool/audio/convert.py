@@ -34,15 +34,24 @@ class Conversion(msgspec.Struct, frozen=True):
     rate: int | None = None
     mono: bool = False
     format: Format | None = None
+    bits: int | None = None
 
     def __post_init__(self) -> None:
         check_rate(self.rate)
         if self.format not in (None, *FORMATS):
             raise UsageError(f"--audio must be one of {', '.join(FORMATS)}, not {self.format!r}")
+        if self.bits not in (None, 16, 24):
+            raise UsageError(f"--bits must be 16 or 24, not {self.bits!r}")
+        if self.bits and self.format in ("opus", "mp3"):
+            raise UsageError(f"--bits is for wav and flac, and {self.format} has no such depth")
 
     def format_for(self, codec: str) -> str:
         """The same whether or not a file needs another rate, so that a set has one field name."""
         return self.format or lossless_format(codec)
+
+    def keeps_format(self, codec: str) -> bool:
+        container, _, kind = codec.partition("/")
+        return self.format_for(codec) == container and (not self.bits or kind == f"pcm_{self.bits}")
 
     def keeps_sound(self, rate: int | None, channels: int | None) -> bool:
         return self.rate in (None, rate) and (channels == 1 or not self.mono)
@@ -103,8 +112,8 @@ def _write(
     if depth.is_float:
         blocks = map(finite, blocks)
     may_overshoot = depth.is_float or rate != reader.sample_rate
-    if depth.is_lossy or (processed and depth.bits < 16):
-        depth = Depth(16)
+    if conversion.bits or depth.is_lossy or (processed and depth.bits < 16):
+        depth = Depth(conversion.bits or 16)
     clipped = 0
 
     def count_clipped(block: Samples) -> Samples:

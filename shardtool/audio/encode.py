@@ -1,10 +1,14 @@
 """Samples to bytes, the same bytes every time."""
 
+import io
 from collections.abc import Iterable
-from typing import BinaryIO
+from typing import Any, BinaryIO
+
+import numpy as np
 
 from ..base.errors import DataError
 from . import ogg, wav
+from .convert import MAX_RATE
 from .info import Depth
 from .pcm import to_bytes, to_integers
 from .reader import Samples
@@ -43,6 +47,22 @@ def encode(
         ogg.set_serial_from_content(file)
 
 
+def wav_of(waveform: Any, rate: int) -> bytes:
+    """Of 16 bits where that loses nothing, else of floats."""
+    values = np.asarray(waveform)
+    values = values / 32768 if values.dtype == np.int16 else values
+    is_rate = 0 < rate <= MAX_RATE and rate == int(rate)
+    if values.dtype.kind != "f" or values.ndim not in (1, 2) or not is_rate:
+        raise ValueError("a waveform is floats or int16, shaped (N,) or (N, C), with its rate")
+    if values.ndim == 2 and values.shape[1] > len(values):
+        raise ValueError(f"a waveform has its channels last, but this is shaped {values.shape}")
+    steps = values * 32768.0
+    is_16_bit = np.array_equal(steps, steps.round().clip(-32768, 32767))
+    depth, channels = Depth(16) if is_16_bit else Depth(32, True), values[0:1].size
+    encode(file := io.BytesIO(), [values.astype(np.float32)], "wav", int(rate), channels, depth)
+    return file.getvalue()
+
+
 def _check_fits(format: str, rate: int, channels: int, depth: Depth) -> None:
     name = _NAMES[format]
     if format in _RATES and rate not in _RATES[format]:
@@ -58,7 +78,7 @@ def _check_fits(format: str, rate: int, channels: int, depth: Depth) -> None:
         kind = "float" if depth.is_float else "integer"
         raise DataError(
             f"{depth.bits}-bit {kind} samples cannot be written to FLAC without loss",
-            remedy="use --audio wav",
+            remedy="round them with --bits 16 or 24, or use --audio wav",
         )
 
 

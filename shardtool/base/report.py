@@ -75,7 +75,6 @@ class Seen(msgspec.Struct):
     splits: set[str | None] = set()
     kept: set[str] = set()
     excluded: set[str] = set()
-    corrected: set[str] = set()
     arrays: set[str] = set()
 
     def add(self, other: "Seen") -> None:

@@ -156,7 +156,7 @@ def read_lines(
     """
     number, rest = 0, ""
     try:
-        for text in _decoded_chunks(read, encoding):
+        for text in decoded_chunks(read, encoding):
             if "\0" in text:
                 raise _has_nuls()
             first, *lines = text.split("\n")
@@ -177,7 +177,7 @@ def read_lines(
         yield number + 1, rest
 
 
-def _decoded_chunks(read: Callable[[int], bytes], encoding: str | None) -> Iterator[str]:
+def decoded_chunks(read: Callable[[int], bytes], encoding: str | None) -> Iterator[str]:
     """A text in pieces, with every kind of line end as a newline."""
     chunks = iter(lambda: read(1 << 16), b"")
     start = b""

@@ -43,6 +43,12 @@ def wanted_by(item: object, whole: bool = True) -> list[Wanted]:
     ]
 
 
+def meta_bytes(item: object) -> list[Wanted]:
+    if type(item) is Sample and item.meta is None and (name := item.roles.meta):
+        return item.fields[name].wanted()
+    return []
+
+
 def _path_of(item: Any) -> str | None:
     return getattr(item.main_field if isinstance(item, Sample) else item, "path", None)
 

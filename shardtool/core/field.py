@@ -62,6 +62,8 @@ class Field(msgspec.Struct, omit_defaults=True, gc=False):
     """For one channel of a recording: its number, from 0."""
     stamp: str | None = None
     """In a row, for a whole file: a hash of its path, and one of its size, time and first bytes."""
+    cell: tuple[int | str, ...] | None = None
+    """In a Parquet or Arrow file: the row group, the row in it, the column, and the way into it."""
 
     @classmethod
     def inline(cls, data: bytes) -> "Field":
@@ -146,7 +148,13 @@ class Field(msgspec.Struct, omit_defaults=True, gc=False):
             self.check()
         self.peek()
         version = self.path and storage.status_of(self.path).version
-        identity = self.path or self.command, self.offset, self.size, self.xxh3, version
+        identity = (
+            self.path or self.command,
+            self.offset or self.cell,
+            self.size,
+            self.xxh3,
+            version,
+        )
         if self.span and self.xxh3 and identity not in _checked_recordings:
             deque(self.pieces(), 0)  # Once for all of its segments.
             _checked_recordings.add(identity)
@@ -158,7 +166,7 @@ class Field(msgspec.Struct, omit_defaults=True, gc=False):
         """What a store can fetch ahead for `fetch`, or else `peek`. Of a large field, the start."""
         size, whole = self.size, whole and self.span is None
         is_at_hand = self.fetched is not None and (len(self.fetched) == size or not whole)
-        if self.path is None or self.data is not None or is_at_hand:
+        if self.path is None or self.data is not None or is_at_hand or self.cell:
             return []
         listed = None
         if self.version is not None and size is not None and size < _AHEAD_BYTES:
@@ -194,7 +202,7 @@ class Field(msgspec.Struct, omit_defaults=True, gc=False):
                 remedy="make the manifest from the shard's path, or pipe the tar itself",
             )
         if offset is None:
-            return locators.File(path)
+            return locators.File(path) if self.cell is None else locators.Cell(path, self.cell)
         is_placed = self.fetched is not None or (by_hash and self.xxh3 is not None)
         name, is_segment = None if is_placed else self.member, self.span is not None
         if self.compression is None:

@@ -74,6 +74,24 @@ class Output(Locator, frozen=True):
         return storage.read_range(shell.output_copy(self.command), offset, count, exact=True)
 
 
+class Cell(Locator, frozen=True):
+    """Of a Parquet or Arrow file."""
+
+    path: str
+    place: tuple[int | str, ...]
+
+    def open(self, limit: int, whole: int) -> Opened:
+        from .cells import read_cell
+
+        version = storage.status_of(self.path).version
+        if len(data := read_cell(self.path, version, self.place)) > limit:
+            raise storage.too_large(len(data), limit)
+        return data, len(data), version
+
+    def read(self, offset: int, count: int) -> bytes:
+        return self.open(limits.MEMBER_BYTES, 0)[0][offset : offset + count]
+
+
 class Member(Locator, frozen=True):
     """Of a plain tar."""
 

@@ -8,6 +8,8 @@ import msgspec
 SPEAKER_KEYS = ("speaker", "speaker_id", "spk", "spk_id", "client_id", "speaker_name")
 """The earliest of these that has a value is taken."""
 
+TEXT_KEYS = ("normalized_text", "transcription", "transcript", "text", "sentence", "txt", "wrd")
+
 _LANGUAGE_KEYS = ("lang", "language", "locale")
 """NeMo's, Lhotse's and Common Voice's."""
 
@@ -20,6 +22,14 @@ def speaker_in(meta: dict[str, Any] | None) -> Any:
             if (speaker := _tidied(speaker) if type(speaker) is str else speaker) is not None:
                 return speaker
     return None
+
+
+def take_speaker(meta: dict[str, Any], name: str) -> None:
+    """Move a value to `speaker`. Another of that name is kept as `original_speaker`."""
+    speaker = meta.pop(name, None)
+    if meta.get("speaker") not in (None, "", speaker):
+        meta["original_speaker"] = meta["speaker"]
+    meta["speaker"] = None if speaker == "" else speaker
 
 
 def as_text(value: Any) -> str | None:

@@ -33,7 +33,7 @@ def probe(sample: Sample, encoding: str | None = None, framing: Framing = KALDI)
     try:
         if text is not None and sample.text is None:
             name = text
-            sample.text = clean_transcript(decode_text(text_bytes(name, fields[name]), encoding))
+            sample.text = text_of(name, fields[name], encoding)
             if name[:3] != "txt" or (sample.text[:1].isdigit() and "\n" in sample.text):
                 _refuse_timed(sample.text, name)
         if meta is not None and sample.meta is None:
@@ -100,6 +100,20 @@ def read_meta(name: str, field: Field, encoding: str | None) -> dict[str, object
     """A JSON field is metadata when it holds an object."""
     value = parse_json(decode_text(text_bytes(name, field), encoding))
     return value if isinstance(value, dict) else None
+
+
+def meta_of(sample: Sample, encoding: str | None) -> dict[str, Any]:
+    """Of a sample that may not be probed yet."""
+    if sample.meta is None and (name := sample.roles.meta):
+        try:
+            sample.meta = read_meta(name, sample.fields[name], encoding)
+        except DataError as error:
+            raise sample.locate(error, name) from None
+    return sample.meta or {}
+
+
+def text_of(name: str, field: Field, encoding: str | None) -> str:
+    return clean_transcript(decode_text(text_bytes(name, field), encoding))
 
 
 def replace_non_finite(sample: Sample) -> Note | None:

@@ -16,7 +16,7 @@ _SMALL_BYTES = 1 << 16
 
 def fetch_together(fields: list[Field], whole: bool) -> bool:
     """`fetch` or else `peek` of each. If False, reading them singly fetches or reports the rest."""
-    paths = [f.path for f in fields if f.path and not (f.fetched or f.span or f.stamp)]
+    paths = [f.path for f in fields if f.path and not (f.fetched or f.span or f.stamp or f.cell)]
     if not 0 < len(paths) == len(fields) <= _MOST_FILES or "://" in "".join(paths):
         return False
     if set(map(attrgetter("offset", "xxh3"), fields)) != {(None, None)}:

@@ -17,6 +17,7 @@ _PER_BYTE_READ = 1e-9
 _PER_UNKNOWN_BYTE_SCANNED = 4e-9
 _PER_UNKNOWN_BYTE_READ = 2e-8
 _USUAL_SHARD = 1 << 28
+_USUAL_CELL = 1 << 18
 _GZIP = 3e-4  # For a second of audio.
 
 _CODECS = {"wav": (0, 32_000), "sph": (0, 32_000), "flac": (1.5e-4, 17_000), "mp3": (5e-4, 8000)}
@@ -35,8 +36,8 @@ def of_sample(sample: Sample, reads: bool, cost: float) -> float:
     for name, field in sample.fields.items():
         if field.span is not None:
             duration = duration or (field.span[1] - field.span[0]) / 16_000
-        elif field.data is not None or reads:
-            size = field.size or guess_size(field.path)
+        elif field.data is not None or reads or field.cell:
+            size = field.size or (_USUAL_CELL if field.cell else guess_size(field.path))
             seconds += _PER_BYTE_READ * size
             duration = duration or (size / usual_size if name == audio else None)
     return seconds + (cost + decoding * reads) * (duration or 1)
@@ -69,10 +70,22 @@ def is_worth_sharing(shard: Shard, jobs: int) -> bool:
     return _of_decoding(shard) > shard.entry.nsamples * max(jobs * 1e-4, 2e-3)
 
 
-def shares_decoding(sample: Sample) -> bool:
-    """Whether it is a segment that costs far less when its neighbours are in the same process."""
+def shares_work(sample: Sample, reads: bool) -> bool:
+    """Whether it costs far less when its neighbours are in the same process.
+
+    So do the cells of a row group, and the segments of a recording that is slow to decode.
+    """
     audio, codec = _audio_of(sample)
-    return codec not in _CODECS and sample.fields[audio].span is not None
+    is_slow_segment = reads and codec not in _CODECS and sample.fields[audio].span is not None
+    return is_slow_segment or _cell_of(sample) is not None
+
+
+def begins_row_group(item: object) -> bool:
+    return type(item) is Sample and (cell := _cell_of(item)) is not None and cell[1] == 0
+
+
+def _cell_of(sample: Sample) -> tuple[int | str, ...] | None:
+    return field.cell if (field := sample.main_field) else None
 
 
 def _audio_of(sample: Sample) -> tuple[str, str]:

@@ -23,7 +23,7 @@ from .workers import Workers
 # Estimated seconds of work in a task.
 _SHORT_TASK = 0.02
 _LONG_TASK = 0.1
-_SEGMENTS_TASK = 1.0
+_SHARING_TASK = 1.0
 
 
 class Task(msgspec.Struct):
@@ -172,14 +172,17 @@ def _tasks(
     usual, task = _SHORT_TASK if is_local else _LONG_TASK, Task([])
     with errors_last(items) as items:
         for item in items:
+            if task.seconds >= usual and costs.begins_row_group(item):
+                yield task
+                task = Task([])
             task.items.append(item)
             full = usual
             if type(item) is Sample:
                 if not is_local:
                     item.release()
                 task.seconds += costs.of_sample(item, reads, cost)
-                if task.seconds >= full and reads and costs.shares_decoding(item):
-                    full = _SEGMENTS_TASK
+                if task.seconds >= full and costs.shares_work(item, reads):
+                    full = _SHARING_TASK
             elif type(item) is Shard and opening is not None:
                 task.seconds += costs.of_shard(item, opening.content, opening.rescan)
             else:

@@ -111,7 +111,9 @@ def option_as_typed(name: str, value: Any) -> str:
         return " ".join(f"{option} {quote(condition)}" for condition in value)
     if isinstance(value, dict):
         value = [f"{split}={share:g}" for split, share in value.items()]
-    text = ",".join(value) if isinstance(value, list) else str(value)
+    if name == "join":
+        return " ".join(f"{option} {quote(path)}" for path in value)
+    text = ",".join(value) if isinstance(value, list | tuple) else str(value)
     return option if value is True else f"{option} {quote(text)}"
 
 

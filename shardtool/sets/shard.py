@@ -12,6 +12,7 @@ from .. import storage
 from ..base.errors import DataError
 from ..base.text import is_utf8
 from ..core.locators import LARGE_BYTES
+from ..core.naming import Naming, prefixed
 from ..core.probe import probe, set_time_axes
 from ..core.sample import Item, Sample, from_json_lines
 from ..storage.tar import header
@@ -35,6 +36,9 @@ class Shard(msgspec.Struct):
     rows: bytes | None = None
     """Theirs, if the catalog has told."""
     time_axes: dict[str, int] = {}
+    naming: Naming = Naming()
+    prefix: str = ""
+    """For its keys."""
 
     def is_as_indexed(self) -> bool:
         return self.entry is not None and self.entry.is_current(self.path)
@@ -62,13 +66,17 @@ class Shard(msgspec.Struct):
         `rescan` has the tar compared with its index even if it seems unchanged. `salvages` says
         that a problem will not undo the samples before.
         """
+        items = self.completed(self._stored(content, rescan, salvages, here))
+        return prefixed(self.prefix, items) if self.prefix else iter(items)
+
+    def _stored(self, content: bool, rescan: bool, salvages: bool, here: bool) -> Iterator[Item]:
         if self.entry is None:
             yield from self._unindexed(self.split, salvages and not rescan)
             return
         folder, few, rows = os.path.dirname(self.path), self.keys, self.rows
         needs_scan = rescan or (content and _must_stream(rows or b""))
         if rows is not None and not needs_scan and self.is_as_indexed():
-            yield from self.completed(self.samples(rows))
+            yield from self.samples(rows)
             return
         if (status := storage.look_up(self.path)) is None:
             yield self._absent(self.entry)
@@ -91,9 +99,9 @@ class Shard(msgspec.Struct):
             rows = rows if scans else found
         samples = self.samples(rows)
         if rescan and content and here and not resized:
-            yield from self.completed(self._read_through(samples))
+            yield from self._read_through(samples)
         else:
-            yield from self.completed(self._compare(samples, resized, rescan) if scans else samples)
+            yield from self._compare(samples, resized, rescan) if scans else samples
 
     def _absent(self, entry: ShardEntry) -> DataError:
         storage.check_access(self.path)
@@ -109,7 +117,14 @@ class Shard(msgspec.Struct):
         return samples
 
     def completed(self, items: Iterable[Item]) -> Iterable[Item]:
-        return map(_with_text, items) if self.entry and self.entry.lists_text else items
+        """With the text and metadata that are not members of the tar."""
+        entry, naming = self.entry, self.naming
+        if entry and entry.lists_text:
+            items = map(_with_text, items)
+        is_transcribed = entry and entry.transcripts == entry.nsamples
+        return (
+            items if is_transcribed and not (naming.text or naming.speaker) else naming.apply(items)
+        )
 
     def _unindexed(self, split: str | None, salvages: bool) -> Iterator[Item]:
         with suppress(DataError):  # Scanning meets it too.

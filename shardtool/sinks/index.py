@@ -67,7 +67,7 @@ def write_index(
             if encoding is not None or time_axis is not None:
                 cause = "--encoding and --time-axis cannot change an index that is there"
                 raise UsageError(cause, path=folder, remedy="add --rebuild")
-            dataset = Dataset(folder, kind="shards", **workers)
+            dataset = Dataset(folder, kind="shards", **workers).with_settings(as_stored=True)
             return _refresh(folder, dataset), dataset.notes
         beside = storage.names(folder)
         if matching(beside, "cuts.*.jsonl*") or matching(beside, "tarred_*.json"):
@@ -80,7 +80,7 @@ def write_index(
             if old is not None and time_axis is None:
                 time_axis = _chosen_axis(folder, old)
         dataset = Dataset(folder, encoding=encoding, time_axis=time_axis, **workers)
-        dataset = dataset.with_settings(use_index=False)
+        dataset = dataset.with_settings(use_index=False, as_stored=True)
         run = Run(command="index", options=dataset.options | ({"rebuild": True} if rebuild else {}))
         built = _build(folder, names, dataset, old or SetIndex.of([]), run)
     if was_unfinished:

@@ -24,6 +24,11 @@ def describe(sample: Sample, text: object, meta: dict[str, Any] | None = None) -
     return sample
 
 
+def known(**meta: Any) -> dict[str, Any]:
+    """Metadata without the keys that have no value."""
+    return {name: value for name, value in meta.items() if value not in (None, "")}
+
+
 def seconds(value: Any, what: str) -> float:
     with suppress(TypeError, ValueError, OverflowError):
         if abs(number := float(value)) < 1e9:
@@ -35,14 +40,6 @@ def channel_number(value: object) -> int:
     if not re.fullmatch(r"[0-9]{1,4}", text := str(value).strip()):
         raise DataError(f"the channel {value!r:.60} is not one number, counted from 0")
     return int(text)
-
-
-def take_speaker(row: dict[str, Any], column: str) -> None:
-    """Move a column to `speaker`. Another of that name is kept as `original_speaker`."""
-    speaker = row.pop(column, None)
-    if row.get("speaker") not in (None, "", speaker):
-        row["original_speaker"] = row["speaker"]
-    row["speaker"] = None if speaker == "" else speaker
 
 
 def is_normalised(text: str, raw: str) -> bool:

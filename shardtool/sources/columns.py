@@ -4,33 +4,34 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
 from functools import lru_cache, partial
-from itertools import chain, dropwhile
+from itertools import chain
 from typing import Any, NamedTuple
 
 from ..base.errors import DataError, ShardtoolError, UsageError
 from ..base.report import Note
-from ..core.meta import SPEAKER_KEYS
+from ..core.meta import SPEAKER_KEYS, TEXT_KEYS, take_speaker
 from ..core.roles import TRANSCRIPTS
 from ..core.sample import Item, Sample, make_key
-from . import flat, rows
-from .cells import declare, describe, is_normalised, mostly, take_speaker
+from . import flat, rows, unread
+from .cells import declare, describe, is_normalised, mostly
 from .corpus import name_part, stem_of
 from .loader_names import CHANNEL, file_stem, meta_key
 from .pairs import is_audio_name
 from .rows import Row, Rows
 from .settings import Settings
 from .splits import as_split, split_of
-from .table import Table, first_lines
+from .table import Table
 from .times import time_columns
 
 AUDIO_COLUMNS = (
     *("file_name", "audio_filepath", "audio_path", "audio_file", "audio_filename"),
     *("wav_filename", "wav_path", "wav", "audio", "path", "file_path", "file"),
 )
-TEXT_COLUMNS = (
-    *("normalized_text", "transcription", "transcript", "text", "sentence", "txt", "wrd"),
-)
+ID_COLUMNS = ("__key__", "utt_id", "utterance_id", "segment_id", "audio_id", "id", "utt")
 """In each of these lists, the earliest that a table has is taken."""
+
+STORED = "<audio>"
+"""Names the column of `Stored` values."""
 
 _FILE_NAMES = re.compile(r"(?:(.+)_)?file_names?", re.IGNORECASE)
 
@@ -114,7 +115,7 @@ class Parts:
 
     def _require_one_text(self, sample: Sample, text: object) -> None:
         """This finds times under any name."""
-        files = tuple((f.path, f.member, f.channel) for f in sample.fields.values())
+        files = tuple((f.path, f.member or f.cell, f.channel) for f in sample.fields.values())
         if self._texts.setdefault(files, text) != text and not self._table.settings.times:
             raise ShardtoolError(
                 "several rows give one file different texts, and no segment",
@@ -130,25 +131,32 @@ def _bare(name: str) -> str:
     return re.sub(r"[\s-]|_(?!_*$)", "", name.lower())
 
 
+def first_named(names: Sequence[str], *wanted: str) -> str | None:
+    """Case and spacing do not count, and a number is a place from 1."""
+    known = {str(place): name for place, name in enumerate(names, 1)}
+    known |= {_bare(name): name for name in reversed(names)}
+    return next((known[name] for name in map(_bare, wanted) if name in known), None)
+
+
 @lru_cache(maxsize=256)
 def columns_of(
-    names: tuple[str, ...], audio: str | None, text: str | None, speaker: str | None = None
+    names: tuple[str, ...],
+    audio: str | None,
+    text: str | None,
+    speaker: str | None = None,
+    key: str = "key",
 ) -> Columns:
-    """`audio`, `text` and `speaker` are names that the user gave. Case and spacing do not count."""
-    known = {_bare(name): name for name in reversed(names)}
-
-    def first(*wanted: str) -> str | None:
-        return next((known[name] for name in map(_bare, wanted) if name in known), None)
-
+    """`audio`, `text` and `speaker` are names that the user gave."""
+    first = partial(first_named, names)
     files = [name for name in names if _FILE_NAMES.fullmatch(name)]
     main = first(audio) if audio else first(*AUDIO_COLUMNS[: 1 if files else None])
     return Columns(
         main,
         tuple(name for name in files if name != main and not audio),
-        first(text) if text else first(*TEXT_COLUMNS),
+        first(text) if text else first(*TEXT_KEYS),
         first(speaker) if speaker else first(*SPEAKER_KEYS),
         first("duration"),
-        first("key"),
+        first(key),
         first("split"),
         any(meta_key(name) != name for name in names),
     )
@@ -164,20 +172,36 @@ def header_of(table: Table) -> rows.Header | None:
     return rows.find_header(table.head, partial(score, table.settings))
 
 
-def read(
-    table: Table, bases: Sequence[str], *, is_audiofolder: bool = False, is_raw: bool = False
-) -> Iterator[Item]:
-    """An audio folder's paths stay within it and tell the splits. A raw table has no quoting."""
-    corpus, settings = table.corpus, table.settings
-    confined = is_audiofolder or is_raw
+def rows_of(table: Table, bases: Sequence[str], quoting: bool = True) -> Rows:
+    has_file = partial(table.has_file, bases=bases)
+    return rows.of_table(table, partial(score, table.settings), quoting, has_file)
 
-    named = settings.audio_column, settings.text_column, settings.speaker_column
-    first, found = rows.peek(_rows(table, bases, quoting=not is_raw))
+
+def read(
+    table: Table,
+    bases: Sequence[str],
+    found: Rows | None = None,
+    *,
+    key_column: str = "key",
+    is_audiofolder: bool = False,
+    confined: bool = False,
+) -> Iterator[Item]:
+    """`found` are the rows, where a layout has its own way to them.
+
+    `confined` paths stay within the corpus. So do an audio folder's, which also tell the splits.
+    """
+    corpus, settings, confined = table.corpus, table.settings, confined or is_audiofolder
+    first, found = rows.peek(found or rows_of(table, bases))
     if first and flat.is_flat(first[0]) and not (confined or settings.names_columns):
         return flat.read(table, found, bases)
-    is_nested = any(isinstance(value, dict | list) for row in first[:1] for value in row.values())
+    is_stored = bool(first) and STORED in first[0]
+    audio_column = STORED if is_stored else settings.audio_column
+    named = audio_column, settings.text_column, settings.speaker_column, key_column
+    values = first[0].values() if first and not is_stored else ()
+    is_nested = any(isinstance(value, dict | list) for value in values)
     if first:
-        _check_columns(table, first, is_nested and any(_files_in(deepcopy(first[0]), (), "")))
+        has_nested_files = is_nested and any(_files_in(deepcopy(first[0]), (), ""))
+        _check_columns(table, first, audio_column, has_nested_files)
 
     def main_sample(row: Row) -> Sample:
         column = columns_of(tuple(row), *named).audio
@@ -202,7 +226,7 @@ def read(
         text = row.pop(columns.text) if columns.text else None
         if is_part := parts.select(sample, row, text):
             name_part(sample)
-        elif text is None:
+        elif text is None and not is_stored:
             _add_transcript_file(table, sample)
         split = str(row.pop(columns.split)) if columns.split and row[columns.split] else None
         key = str(row[columns.key] or "") if columns.key else ""
@@ -220,7 +244,7 @@ def read(
             row = {meta_key(column): cell for column, cell in row.items()}
         return describe(sample, text, row)
 
-    return table.each(found, make)
+    return unread.unless_passed_over(table.each(found, make), settings, table.path)
 
 
 def _is_named_for(key: str, name: object, split: str | None, table: Table) -> bool:
@@ -229,43 +253,21 @@ def _is_named_for(key: str, name: object, split: str | None, table: Table) -> bo
     return isinstance(name, str) and any(file_stem(key, each) == stem_of(name) for each in splits)
 
 
-def _rows(table: Table, bases: Sequence[str], quoting: bool) -> Rows:
-    if table.name.endswith(".parquet"):
-        return rows.parquet_rows(table)
-    if table.name.endswith(".jsonl") or (table.head and table.head[0].lstrip()[0] == "{"):
-        return rows.json_rows(table)
-    first, lines = first_lines(table.lines(keep_blank=True))
-    texts = [line for _, line in first]
-    header = rows.find_header(texts, partial(score, table.settings))
-    if header is None:
-        widest = rows.find_header(texts[:1], len)
-        raise rows.no_column(table, "audio", widest.names if widest else [])
-    lines = dropwhile(lambda line: line != first[header.place], lines)
-    return rows.separated_rows(lines, header, quoting, partial(table.has_file, bases=bases))
-
-
-def _check_columns(table: Table, first: list[Row], has_nested_files: bool) -> None:
+def _check_columns(table: Table, first: list[Row], audio: str | None, is_nested: bool) -> None:
     settings, names = table.settings, list(dict.fromkeys(chain.from_iterable(first)))
-    named = settings.audio_column, settings.text_column, settings.speaker_column
-    columns = columns_of(tuple(names), *named)
-    if not (columns.audio or columns.files or (has_nested_files and not settings.audio_column)):
+    columns = columns_of(tuple(names), audio, settings.text_column, settings.speaker_column)
+    if not (columns.audio or columns.files or (is_nested and not audio)):
         raise rows.no_column(table, "audio", names)
-    for role, wanted in zip(("text", "speaker"), named[1:], strict=True):
-        if wanted and getattr(columns, role) is None:
+    for role in ("text", "speaker"):
+        if getattr(settings, f"{role}_column") and getattr(columns, role) is None:
             raise rows.no_column(table, role, names)
-    if columns.text and not settings.text_column:
-        _check_rivals(table, first, columns.text, names)
-    elif not columns.text and len(names) > 1 and not has_nested_files:
-        remark = "a table has no usual column of transcripts; --text-column can name one"
-        others = [name for name in names if name not in (*columns, *columns.files)]
-        prose = [n for n in others if mostly(" " in str(row.get(n)) for row in first)]
-        remark += f", such as {', '.join(prose):.100}" if prose else ""
-        table.corpus.notes.append(Note(remark, matters=bool(prose)))
+    if columns.text and not (settings.text_column or settings.no_text):
+        check_rivals(table, first, columns.text, names)
 
 
-def _check_rivals(table: Table, first: list[Row], text: str, names: list[str]) -> None:
+def check_rivals(table: Table, first: list[Row], text: str, names: list[str]) -> None:
     """Of several usual columns of text one is taken only if they say the same."""
-    rivals = [name for name in names if name != text and _bare(name) in map(_bare, TEXT_COLUMNS)]
+    rivals = [name for name in names if name != text and _bare(name) in map(_bare, TEXT_KEYS)]
     for rival in rivals:
         pairs = [(str(row.get(text) or ""), str(row[rival])) for row in first if row.get(rival)]
         if _bare(text) == "normalizedtext":

@@ -2,15 +2,17 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from copy import copy
+from typing import Any, cast
 
 from .. import storage
 from ..audio.info import AudioInfo, check_channel, lossless_format
 from ..audio.probe import probe
 from ..base.errors import DataError
 from ..base.report import Note
+from ..base.tasks import T
 from ..core.field import Field
 from ..core.probe import plain
 from ..core.roles import extension
@@ -21,6 +23,7 @@ from .settings import Settings
 
 UNLISTED = "audio file(s) without a row"
 UNUSED = "other file(s) ignored"
+ABSENT = "listed part(s) of the corpus left out, as their folders are not there"
 CLIPPED = "segment(s) ended after their recording, and were clipped"
 
 OVERSHOOT = 0.5
@@ -44,13 +47,20 @@ class Corpus:
         self._unused: dict[str, set[str]] = {}
         self._listed: tuple[str | None, dict[str, str]] = None, {}
         self._spellings: dict[str, dict[str, str]] = {}
-        self._recordings: dict[tuple[str | None, ...], AudioInfo] = {}
+        self._recordings: dict[object, AudioInfo] = {}
+        self._worked_out: dict[object, Any] = {}
 
     def names_in(self, folder: str) -> dict[str, str]:
         """What a folder holds, by its names in lower case."""
         if self._listed[0] != folder:
             self._listed = folder, {name.lower(): name for name in self.files.names(folder + "/")}
         return self._listed[1]
+
+    def once(self, name: object, work_out: Callable[[], T]) -> T:
+        """What several tables need, such as a list of speakers."""
+        if name not in self._worked_out:
+            self._worked_out[name] = work_out()
+        return cast("T", self._worked_out[name])
 
     def expect(self, folder: str, names: Iterable[str]) -> None:
         """Files to account for, whether or not a row leads to their folder."""
@@ -75,6 +85,12 @@ class Corpus:
 
     def has(self, path: str) -> bool:
         return self.files.has(self._as_stored(path))
+
+    def has_folder(self, folder: str) -> bool:
+        """Whether there is anything in it."""
+        with suppress(DataError):
+            return self.once(("folder", folder), lambda: bool(self.files.names(folder + "/")))
+        return False
 
     def _as_stored(self, path: str) -> str:
         """The path with its accents composed or not as the files' are: macOS decomposes them."""
@@ -135,7 +151,12 @@ class Corpus:
         return self._measure(name, sample.fields[name])
 
     def cut(
-        self, sample: Sample, start: float, end: float | None, one_format: bool = False
+        self,
+        sample: Sample,
+        start: float,
+        end: float | None,
+        one_format: bool = False,
+        may_overshoot: bool = False,
     ) -> None:
         """Make a sample's audio a segment, given in seconds.
 
@@ -143,17 +164,19 @@ class Corpus:
         """
         for name in sample.roles.audio:
             info = self._measure(name, sample.fields[name])
-            span = self._span(sample.key, info, start, end)
+            span = self._span(sample.key, info, start, end, may_overshoot)
             differs = one_format and extension(name) != lossless_format(info.codec)
             if differs or span != (0, info.num_samples):
                 sample.fields[name].span = span
                 _store_as_cut(sample, name, info)
 
-    def _span(self, key: str, info: AudioInfo, start: float, end: float | None) -> tuple[int, int]:
+    def _span(
+        self, key: str, info: AudioInfo, start: float, end: float | None, may_overshoot: bool
+    ) -> tuple[int, int]:
         rate, count = info.sample_rate, info.num_samples
         length = count / rate
         end = length if end is None else end
-        is_within = 0 <= start < min(end, length) and end <= length + OVERSHOOT
+        is_within = 0 <= start < min(end, length) and (may_overshoot or end <= length + OVERSHOOT)
         span = (round(start * rate), min(count, round(end * rate))) if is_within else (0, 0)
         if span[0] == span[1]:
             cause = f"the segment {start:g}-{end:g} s is empty or not within the {length:g} s there"
@@ -174,7 +197,7 @@ class Corpus:
             _store_as_cut(sample, name, info)
 
     def _measure(self, name: str, field: Field) -> AudioInfo:
-        place = field.path, field.member, field.command
+        place = field.path, field.member or field.cell, field.command
         if place not in self._recordings:
             field = copy(field)
             field.span = (0, 0)  # Has a command's output or a zip's member kept for the segments.

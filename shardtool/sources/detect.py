@@ -4,14 +4,16 @@ import os
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import partial
 from itertools import chain, groupby
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
 from .. import storage
 from ..base.errors import DataError, ShardtoolError, UsageError
 from ..base.text import parse_json, read_lines
+from ..core.naming import prefixed
 from ..sets import index
 from ..sets.scan import scan_pipe
 from ..sets.shard import Shard
@@ -25,7 +27,10 @@ from .keyed import unless_failed
 from .labels import Classes
 from .patterns import expand
 from .settings import Found, Lines, Settings
-from .splits import in_split, splits_among
+from .splits import COLUMNAR, in_split, splits_among
+
+if TYPE_CHECKING:
+    from .corpus import Corpus
 
 KINDS = ("pairs", "shards", "manifest", "list", "archive", *layouts.ENDINGS)
 
@@ -64,7 +69,7 @@ def _objects(objects: Iterable[Any], settings: Settings) -> Iterator[Found]:
     from .objects import read
 
     settings.check_options("iterable", "")
-    return read(objects, settings)
+    return _prefixed(settings, 0, "", settings.naming().apply(read(objects, settings)))
 
 
 def _groups(sources: list[str], settings: Settings) -> Iterator[Iterator[Found]]:
@@ -73,16 +78,43 @@ def _groups(sources: list[str], settings: Settings) -> Iterator[Iterator[Found]]
     Among several sources, a name such as `train.tsv` tells a split.
     """
 
-    def own_group(named: tuple[str, list[str]]) -> str | None:
-        return named[0] if storage.is_folder(storage.absolute(named[0])) else None
+    def own_group(place: int) -> int | None:
+        return place if storage.is_folder(storage.absolute(sources[place])) else None
 
     paths = [[] if source == STDIN else expand(source) for source in sources]
     splits = splits_among([*chain.from_iterable(paths)])
-    for _, group in groupby(zip(sources, paths, strict=True), own_group):
-        yield chain.from_iterable(
-            _read_stdin(settings) if source == STDIN else _read_paths(some, splits, settings)
-            for source, some in list(group)
-        )
+
+    def read_one(place: int) -> Iterator[Found]:
+        source = sources[place]
+        if source == STDIN:
+            return _prefixed(settings, place, "", _read_stdin(settings))
+        return _prefixed(settings, place, source, _read_paths(paths[place], splits, settings))
+
+    if len(sources) > 1 and not settings.prefix and all(map(_is_columnar, chain(*paths))):
+        sources, paths = sources[:1], [[*chain(*paths)]]  # As a shell gives a glob.
+    for _, group in groupby(range(len(sources)), own_group):
+        yield chain.from_iterable(map(read_one, list(group)))
+
+
+def _prefixed(
+    settings: Settings, place: int, source: str, found: Iterable[Found]
+) -> Iterator[Found]:
+    """One prefix serves every source, and `{name}` in it is that of the source."""
+    if not settings.prefix:
+        return iter(found)
+    name = os.path.basename(storage.absolute(source)).partition(".")[0]
+    prefix = settings.prefix[place % len(settings.prefix)].replace("{name}", name).strip("/") + "/"
+
+    def marked(item: Found) -> Found:
+        if isinstance(item, Shard):
+            item.prefix = prefix
+        return item
+
+    return prefixed(prefix, map(marked, found))
+
+
+def _is_columnar(path: str) -> bool:
+    return path.lower().endswith(COLUMNAR) and not storage.is_folder(path)
 
 
 def _read_stdin(settings: Settings) -> Iterator[Found]:
@@ -99,6 +131,12 @@ def _read_paths(paths: list[str], splits: dict[str, str], settings: Settings) ->
             yield from in_split(splits.get(item.path) if isinstance(item, Shard) else None, [item])
         run.clear()
 
+    if paths and all(map(_is_columnar, paths)) and settings.kind in (None, "parquet"):
+        from .layouts.parquet import read_named
+
+        if (samples := read_named(paths, splits, settings)) is not None:
+            yield from samples
+            return
     run: list[str] = []  # Shards in a row share one reading of their index.
     for path in paths:
         settings.check_file(path)
@@ -128,14 +166,17 @@ def _read_path(path: str, settings: Settings) -> Iterator[Found]:
         yield from folder.read(path, settings)
         return
     if settings.kind in (None, "pairs") and storage.is_file(path):
+        from . import timed, unread
         from .pairs import is_audio_name, of_file
         from .walk import unfinished_above
 
         if is_audio_name(os.path.basename(path)):
             settings.check_options("audio file", path)
             yield from unfinished_above(path, settings.avoid)
-            yield from of_file(path)
+            yield from timed.completed(of_file(path), settings, partial(_corpus_of, path, settings))
             return
+        if other := unread.in_other_format([path]):
+            raise other
     try:
         with storage.open_file(path) as file:
             base = "." if _is_stream(path) or path == settings.pipe_copy else os.path.dirname(path)
@@ -144,6 +185,12 @@ def _read_path(path: str, settings: Settings) -> Iterator[Found]:
         yield DataError(f"cannot read: {error.strerror}", path=path)
     except DataError as error:
         yield error
+
+
+def _corpus_of(path: str, settings: Settings) -> "Corpus":
+    from .corpus import Corpus
+
+    return Corpus(os.path.dirname(path), settings)
 
 
 def _start(path: str) -> bytes:
@@ -198,7 +245,7 @@ def _read_stream(read: Read, label: str, folder: str, settings: Settings) -> Ite
         start, read = _plain(read)
         if settings.kind == "shards" or (settings.kind is None and _is_tar(start)):
             settings.check_options("shards", label)
-            for item in scan_pipe(read, label):
+            for item in settings.naming(not settings.as_stored).apply(scan_pipe(read, label)):
                 ending = item if isinstance(item, Damage) and not item.at_end else ending
                 yield item
             _stop_if_piped(ending, label, settings)

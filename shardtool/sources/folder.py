@@ -8,7 +8,7 @@ import os
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cached_property
-from itertools import chain, groupby
+from itertools import chain
 from typing import TYPE_CHECKING
 
 from .. import storage
@@ -16,10 +16,10 @@ from ..base.errors import DataError, ShardtoolError, UsageError
 from ..base.report import Note
 from ..core.sample import Item, Sample
 from ..sets import index
-from . import layouts, shards, strays
+from . import layouts, shards, strays, timed, unread
 from .files import DISK, Files
 from .layouts import candidates
-from .pairs import Listing, Pairs, ignored, is_audio_name
+from .pairs import PAIRED, Listing, Pairs, ignored, is_audio_name
 from .settings import Found, Settings
 from .splits import in_split, split_of
 from .walk import Folder, ShardSet, Step, unfinished_above, walk
@@ -85,6 +85,7 @@ class _Reader:
         self._seeks_tables = settings.use_index and self._kind not in ("pairs", "shards")
         self._tables: dict[str, list[Table]] = {}
         self._has_metadata = False
+        self._twins: dict[str, tuple[str, str]] = {}
 
     @cached_property
     def _corpus(self) -> "Corpus":
@@ -104,6 +105,7 @@ class _Reader:
         for step in steps:
             held.append(step)
             self.note_tables(step)
+            self._note_twins(step)
             if isinstance(step, Listing) and (pair := self._deciding_pair(step)) is not None:
                 yield from self._unlabelled(chain(held, self._without_tables(steps, pair)))
                 return
@@ -118,7 +120,7 @@ class _Reader:
             cause = f"no {self._kind} table was found among the names that end in {endings}"
             raise ShardtoolError(cause, path=self.root, remedy="name the table itself")
         elif any(not isinstance(item, Note) for each in listings for item in self._by_name(each)):
-            yield from self._labelled(self._loose(held), listings)
+            yield from self._untranscribed(held, listings)
         else:
             yield from self._containers(held)
 
@@ -132,6 +134,13 @@ class _Reader:
             for layout, table in layouts.find(self._corpus, f"{self.root}/{step.prefix}", names):
                 self._tables.setdefault(layout, []).append(table)
         return bool(self._tables)
+
+    def _note_twins(self, step: Step) -> None:
+        paired = self.settings.pair or PAIRED
+        if isinstance(step, Folder) and self._kind != "audiofolder" and "/" in "".join(step.names):
+            from .twins import twins_in
+
+            self._twins |= twins_in(step.prefix, step.names, paired)
 
     def _rivals(self, kind: str) -> list[str]:
         """The layouts found that do not give way to `kind`. Naming a column asks for a table."""
@@ -147,9 +156,10 @@ class _Reader:
 
     def _deciding_pair(self, listing: Listing) -> str | None:
         """The key of a sample whose own transcript shows these to be loose files."""
-        if self._kind or any("pairs" in layouts.load(name).outranks for name in self._tables):
+        outranked = any("pairs" in layouts.load(name).outranks for name in self._tables)
+        if self._kind or self._twins or outranked:
             return None
-        key = Pairs(self.root, self.files).transcribed(listing)
+        key = self._pairs().transcribed(listing)
         if key is None or (rivals := self._rivals("pairs")) == ["table"]:
             return None
         if rivals:
@@ -182,8 +192,8 @@ class _Reader:
 
     def _tabled(self, name: str, steps: list[Step]) -> Iterator[Found]:
         layout, corpus = layouts.load(name), self._corpus
-        by_folder = groupby(self._tables[name], lambda table: table.folder)
-        tables = [table for _, found in by_folder for table in layout.choose(list(found))]
+        self.settings.check_options(name, self._tables[name][0].path)
+        tables = layout.choose(self._tables[name])
         below: list[str] = []
         for step in steps:
             if isinstance(step, Listing):
@@ -230,9 +240,15 @@ class _Reader:
         if self.settings.drop_labels:
             cause = "--drop-labels does not apply, as these files get no labels from their folders"
             raise UsageError(cause, path=self.root)
-        return self._loose(steps)
+        return self._completed(self._loose(steps))
 
-    def _loose(self, steps: Iterable[Step]) -> Iterator[Found]:
+    def _completed(self, items: Iterable[Item]) -> Iterator[Item]:
+        return timed.completed(items, self.settings, lambda: self._corpus)
+
+    def _pairs(self) -> Pairs:
+        return Pairs(self.root, self.files, paired=self.settings.pair)
+
+    def _loose(self, steps: Iterable[Step]) -> Iterator[Item]:
         if shard := self._own_shard():
             raise ShardtoolError(
                 f"the folder holds both loose files and shards such as {shard}",
@@ -245,7 +261,7 @@ class _Reader:
             if not any(candidates(folder.names) for folder in folders):
                 cause = "--drop-metadata does not apply, as there is no table to ignore"
                 raise UsageError(cause, path=self.root)
-        pairs = Pairs(self.root, self.files)
+        pairs = self._pairs()
         for step in steps:
             for path in self._shards_in(step):
                 yield self._passed_over(path, lambda: self._loose_names, "pairs")
@@ -255,7 +271,7 @@ class _Reader:
                 yield step
 
     def _by_name(self, listing: Listing) -> Iterator[Item]:
-        return Pairs(self.root, self.files).by_name(listing)
+        return self._pairs().by_name(listing)
 
     def _has_side_files(self, listing: Listing) -> bool:
         if all(map(is_audio_name, listing.names)):
@@ -263,18 +279,33 @@ class _Reader:
         items = self._by_name(listing)
         return any(isinstance(s, Sample) and len(s.fields) > len(s.roles.audio) for s in items)
 
-    def _labelled(self, found: Iterator[Found], listings: list[Listing]) -> Iterator[Found]:
-        """Audio with nothing beside it is an audio folder, whose folders may name classes."""
-        from .labels import classes_of, labelled
+    def _untranscribed(self, steps: list[Step], listings: list[Listing]) -> Iterator[Item]:
+        """Loose files whose twins and transcripts may lie in other folders, or in a list."""
+        settings, items = self.settings, self._loose(steps)
+        has_classes = settings.finds_labels and not self._has_metadata
+        if self._twins:
+            from .twins import merged
 
-        if self.settings.drop_labels or self._has_metadata:
-            return found
-        classes = classes_of(
-            each.prefix for each in listings if any(map(is_audio_name, each.names))
-        )
-        if not classes or (not self._kind and any(map(self._has_side_files, listings))):
-            return found
-        return labelled(found, classes)
+            items = iter(found := list(merged(items, self._twins)))
+            has_classes &= all(len(s.roles.audio) < 2 for s in found if isinstance(s, Sample))
+        if not (self._kind or settings.drop_metadata) and any(map(self._has_strays, listings)):
+            from .apart import Apart
+
+            apart = Apart(list(items), self._corpus, self._pairs())
+            has_classes &= not apart.join()
+            items = iter(apart)
+        if has_classes and (self._kind or not any(map(self._has_side_files, listings))):
+            from .labels import classes_of, labelled
+
+            with_audio = (each for each in listings if any(map(is_audio_name, each.names)))
+            if classes := classes_of(each.prefix for each in with_audio):
+                items = labelled(items, classes)
+        return unread.unless_passed_over(self._completed(items), settings, self.root)
+
+    def _has_strays(self, listing: Listing) -> bool:
+        if all(map(is_audio_name, listing.names)):
+            return False
+        return any(isinstance(item, Note) and item.matters for item in self._by_name(listing))
 
     def _containers(self, steps: Iterable[Step]) -> Iterator[Found]:
         """With no loose samples: the shards below the folder, and any archives of corpora."""
@@ -305,6 +336,8 @@ class _Reader:
         for path in archives:
             stem = path.rpartition(".")[0].removesuffix(".tar")  # `train.zip` names a split.
             yield from in_split(split_of(stem[len(self.root) :]), read_archive(path, self.settings))
+        if not archives and (other := unread.in_other_format(f"{self.root}/{n}" for n in others)):
+            raise other
         yield from map(ignored, others)
 
     def _sets(self, folders: list[str], archives: list[str], others: list[str]) -> Iterator[Found]:

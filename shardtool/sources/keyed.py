@@ -1,7 +1,7 @@
 """Files that name samples by key, one a line. `-` is standard input."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
 
 from .. import storage
@@ -35,16 +35,44 @@ def read_keys(path: str) -> list[str]:
 
 
 def read_texts(path: str, encoding: str | None = None) -> dict[str, str]:
-    """Each key's text, which follows it after a tab, or else a space, as in Kaldi's `text`."""
+    """Each key's text, which follows it after a tab, or else a space, as in Kaldi's `text`.
+
+    Of a folder, the text of each `.txt` and `.lab` below it.
+    """
     codec_of(encoding)  # Refuses an unknown one.
+    is_folder = path != "-" and storage.is_folder(storage.absolute(path))
+    texts = _of_folder(path, encoding) if is_folder else texts_in(_lines(path, encoding), path)
+    if not texts:
+        raise DataError("it has no .txt or .lab" if is_folder else "it is empty", path=path)
+    return texts
+
+
+def _of_folder(folder: str, encoding: str | None) -> dict[str, str]:
+    from ..core.probe import text_of
+    from .files import DISK
+    from .pairs import Listing, ignored
+    from .walk import walk
+
+    texts, root = {}, storage.absolute(folder)
+    for step in walk(root, DISK):
+        if isinstance(step, DataError):
+            raise step
+        for name in [step.prefix + n for n in step.names] if isinstance(step, Listing) else ():
+            if name.lower().endswith((".txt", ".lab")) and ignored(name).matters:
+                try:
+                    texts[name] = text_of(name, DISK.locator(f"{root}/{name}"), encoding)
+                except DataError as error:
+                    raise error.at(path=f"{root}/{name}") from None
+    return texts
+
+
+def texts_in(lines: Iterable[tuple[int, str]], path: str) -> dict[str, str]:
     texts: dict[str, str] = {}
-    for number, line in _lines(path, encoding):
-        key, *text = map(str.strip, line.split("\t" if "\t" in line else None, 1))
+    for number, line in lines:
+        key, *text = map(str.strip, line.strip().split("\t" if "\t" in line else None, 1))
         if not text or texts.setdefault(key, text[0]) != text[0]:
             cause = f"{key} is given two texts" if text else "no text follows a space or tab"
             raise DataError(cause, path=path, line=number, remedy="write a key and its text")
-    if not texts:
-        raise DataError("it is empty", path=path)
     return texts
 
 

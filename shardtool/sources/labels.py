@@ -52,7 +52,7 @@ class Classes:
         # Numbers that the user wrote, or that are all from one set, may mean anything.
         is_from_other_set = field.offset is not None and folder != self._first_folder
         if own != self._numbers[label] and (field.literal or is_from_other_set):
-            sample.fields["cls"] = _class_field(self._numbers[label])
+            sample.fields["cls"] = class_field(self._numbers[label])
 
     def _read(self, field: Field) -> int | None:
         if field.xxh3 in self._by_hash:
@@ -64,16 +64,16 @@ class Classes:
         return number if field.xxh3 is None else self._by_hash.setdefault(field.xxh3, number)
 
 
-def _class_field(number: int) -> Field:
+def class_field(number: int) -> Field:
     text = str(number)
     return Field(size=len(text), data=text.encode(), literal=text)
 
 
-def labelled(found: Iterable[Found], classes: dict[str, int]) -> Iterator[Found]:
+def labelled(found: Iterable[F], classes: dict[str, int]) -> Iterator[F]:
     for item in found:
         if isinstance(item, Sample) and item.roles.audio:
             label = item.key.split("/")[-2]
-            item.fields.setdefault("cls", _class_field(classes[label]))
+            item.fields.setdefault("cls", class_field(classes[label]))
             if item.roles.meta is None:
                 item.set_meta({"label": label})
         yield item

@@ -13,7 +13,7 @@ from ..base import limits
 from ..base.errors import DataError
 from ..base.text import check_depth, too_deep
 from ..core.field import NOT_FEATURES, Field
-from ..core.probe import read_meta
+from ..core.probe import meta_of
 from ..core.roles import roles_of
 from ..core.sample import Item, Sample, make_key
 from ..sets import index
@@ -52,8 +52,14 @@ def _decode(line: str) -> tuple[_Row, dict[str, Any]]:
 
 def read(
     lines: Iterable[tuple[int, str]], label: str, folder: str, settings: Settings
-) -> Iterator[Item]:
+) -> Iterable[Item]:
     settings.check_options("manifest", label)
+    return settings.naming().apply(_samples(lines, label, folder, settings))
+
+
+def _samples(
+    lines: Iterable[tuple[int, str]], label: str, folder: str, settings: Settings
+) -> Iterator[Item]:
     split_of = cache(_split_of)
     for number, line in lines:
         try:
@@ -98,10 +104,8 @@ def sample_of(
         sample.set_text(row.text)
     if row.meta is not UNSET:
         sample.set_meta(row.meta)
-    elif added and (stored := sample.roles.meta):
-        sample.meta = read_meta(stored, sample.fields[stored], settings.encoding)
     if added:
-        sample.set_meta((sample.meta or {}) | added)
+        sample.set_meta(meta_of(sample, settings.encoding) | added)
     if line.count("[") + line.count("{") > limits.JSON_DEPTH:
         check_depth(sample.meta)
     return sample

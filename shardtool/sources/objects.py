@@ -9,8 +9,6 @@ from typing import Any
 import msgspec
 
 from .. import storage
-from ..audio.convert import MAX_RATE
-from ..audio.info import Depth
 from ..audio.probe import probe
 from ..base.errors import DataError
 from ..core.field import Field
@@ -96,7 +94,9 @@ def _field_of(name: str, value: Any) -> tuple[str, Field] | None:
         waveform = value.get("array"), value.get("sampling_rate")
         value = value.get("bytes") or (value.get("path") if waveform[0] is None else waveform)
     if is_audio and isinstance(value, tuple | list) and len(value) == 2:
-        return f"{name.removesuffix(extension(name))}wav", Field.inline(_wav(*value))
+        from ..audio.encode import wav_of
+
+        return f"{name.removesuffix(extension(name))}wav", Field.inline(wav_of(*value))
     if isinstance(value, bytes):
         field = Field.inline(value)
     elif isinstance(value, os.PathLike) or (is_audio and isinstance(value, str)):
@@ -118,26 +118,6 @@ def _field_of(name: str, value: Any) -> tuple[str, Field] | None:
         container = probe(field.peek(), field.size or 0, field.read_at).codec.partition("/")[0]
         name = container if roles_of((container,)).audio else "wav"  # Packing mends a wrong name.
     return name, field
-
-
-def _wav(waveform: Any, rate: int) -> bytes:
-    """Of 16 bits where that loses nothing, else of floats."""
-    import numpy as np
-
-    from ..audio.encode import encode
-
-    values = np.asarray(waveform)
-    values = values / 32768 if values.dtype == np.int16 else values
-    is_rate = 0 < rate <= MAX_RATE and rate == int(rate)
-    if values.dtype.kind != "f" or values.ndim not in (1, 2) or not is_rate:
-        raise ValueError("a waveform is floats or int16, shaped (N,) or (N, C), with its rate")
-    if values.ndim == 2 and values.shape[1] > len(values):
-        raise ValueError(f"a waveform has its channels last, but this is shaped {values.shape}")
-    steps = values * 32768.0
-    is_16_bit = np.array_equal(steps, steps.round().clip(-32768, 32767))
-    depth, channels = Depth(16) if is_16_bit else Depth(32, True), values[0:1].size
-    encode(file := io.BytesIO(), [values.astype(np.float32)], "wav", int(rate), channels, depth)
-    return file.getvalue()
 
 
 def _plain(value: Any) -> Any:

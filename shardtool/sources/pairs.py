@@ -29,6 +29,13 @@ TIMED = "file(s) of timed labels kept as a side field, and not taken for a trans
 
 AUDIO = frozenset(AUDIO_EXTENSIONS)
 
+PAIRED = (
+    *("clean", "noisy", "noise", "enhanced", "degraded", "reverb", "dry", "wet"),
+    *("mix", "mixture", "both", "single", "s1", "s2", "s3", "s4"),
+    *("source", "target", "src", "tgt", "input", "output", "ref", "reference"),
+)
+"""Words that tell the audio files of one sample apart, in their names or in their folders'."""
+
 _NO_DATA = r"(?i)(readme|licen[cs]e|copying|changelog|notice|citation)[^/]*$|\.(md|pdf|html?)$"
 
 composed = partial(unicodedata.normalize, "NFC")
@@ -78,7 +85,9 @@ class Siblings:
         if (samples := self._by_family.get(first)) is None:
             family = names[bisect_left(names, first + ".") : bisect_left(names, first + "/")]
             endings = tuple(name[len(first) :] for name in family if name[-1] != "/")
-            groups = ([first + ending for _, ending in fields] for _, fields in _arrange(endings))
+            groups = (
+                [first + ending for _, ending in fields] for _, fields in _arrange(endings, PAIRED)
+            )
             samples = {name: group for group in groups for name in group}
             self._by_family = {first: samples}
         return samples.get(audio, [audio])
@@ -96,7 +105,10 @@ class Listing(msgspec.Struct, frozen=True):
 class Pairs:
     """The samples of the listings below one root."""
 
-    def __init__(self, root: str, files: Files, doubts_txt: bool = True) -> None:
+    def __init__(
+        self, root: str, files: Files, doubts_txt: bool = True, paired: tuple[str, ...] = ()
+    ) -> None:
+        self._paired = paired or PAIRED
         self._locate = files.locator_below(root)
         self._root = root.removesuffix("/")
         self._renamed: dict[str, str] = {}
@@ -106,9 +118,9 @@ class Pairs:
     def samples(self, listing: Listing) -> Iterator[Item]:
         items = self.by_name(listing)
         if _may_have(listing, ".lab"):
-            return self._without_timed(ahead(items, _transcript_bytes))
+            return self.without_timed(ahead(items, _transcript_bytes))
         if self._doubts_txt and _may_have(listing, ".txt"):
-            return chain(self._without_timed(self._while_in_doubt(items)), items)
+            return chain(self.without_timed(self._while_in_doubt(items)), items)
         return items
 
     def transcribed(self, listing: Listing) -> str | None:
@@ -123,7 +135,7 @@ class Pairs:
         while self._doubts_txt and (item := next(items, None)) is not None:
             yield item
 
-    def _without_timed(self, items: Iterable[Item]) -> Iterator[Item]:
+    def without_timed(self, items: Iterable[Item]) -> Iterator[Item]:
         for item in items:
             while isinstance(item, Sample) and (name := item.roles.text):
                 is_txt = name.startswith("txt")
@@ -139,10 +151,13 @@ class Pairs:
         """The samples as their names alone tell, without reading a file."""
         prefix, names, siblings = listing.prefix, listing.names, listing.siblings
         folder, split, locate = f"{self._root}/{prefix}", split_of(prefix), self._locate
+        paired = self._paired
         if siblings.respelt:
             names, locate = self._spelt_alike(listing)
         for first, endings in _families(names):
-            arrangement = _arrange(endings) or _arrange_features(endings, siblings.has_audio)
+            arrangement = _arrange(endings, paired) or _arrange_features(
+                endings, siblings.has_audio
+            )
             for rest, fields in arrangement:
                 if rest is None:
                     yield from (ignored(prefix + first + ending) for _, ending in fields)
@@ -187,7 +202,7 @@ class Pairs:
 
 def ignored(name: str) -> Note:
     """For a file that is in no sample. It may be a transcript or audio under an unusual name."""
-    return Note(IGNORED, name, matters=not re.search(_NO_DATA, name))
+    return Note(IGNORED, name, matters=not re.search(_NO_DATA, name), code="ignored")
 
 
 def of_file(path: str) -> Iterator[Item]:
@@ -272,12 +287,22 @@ Arrangement = list[tuple[str | None, list[tuple[str, str]]]]
 
 
 @lru_cache(maxsize=256)
-def _arrange(endings: tuple[str, ...]) -> Arrangement:
+def _arrange(endings: tuple[str, ...], paired: tuple[str, ...]) -> Arrangement:
     """Most families have the same endings, so this is worked out once."""
     audio = [ending for ending in endings if is_audio_name("_" + ending)]
     stems = {_stem(ending) for ending in audio if extension(ending.lower()) not in VIDEO_EXTENSIONS}
     # `a.face.mp4` is a side file of `a.wav`, and a sample only by itself.
     stems |= {_stem(ending) for ending in audio if _longest(stems, ending) is None}
+    # `a.clean.wav` and `a.noisy.wav` are one sample, unless either has a transcript of its own.
+    for parent in {stem.rpartition(".")[0] for stem in stems if stem}:
+        parts = {
+            s
+            for s in stems
+            if s.startswith(f"{parent}.") and s[len(parent) + 1 :].lower() in paired
+        }
+        has_text = any(_stem(e) in parts and extension(e.lower()) in TRANSCRIPTS for e in endings)
+        if len(parts) + (parent in stems) > 1 and not has_text:
+            stems = (stems - parts) | {parent}
     return _collect(stems, endings) if stems else []
 
 

@@ -44,6 +44,13 @@ def expand(source: str) -> list[str]:
     return [_absolute(path) for path in paths]
 
 
+def glob_regex(pattern: str) -> str:
+    """`*`, `?` and `[0-9]` stay within one part of a path, and `**` stands for any folders."""
+    meanings = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
+    parts = re.split(r"(\*\*/?|[*?]|\[(?:0-9|a-z|A-Z|\w)+\])", pattern)
+    return "".join(meanings.get(p, p) if n % 2 else re.escape(p) for n, p in enumerate(parts))
+
+
 def _count(pattern: str) -> int:
     """How many names the braces stand for. `braceexpand` makes them all before it gives one."""
     import string

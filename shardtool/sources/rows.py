@@ -3,18 +3,19 @@
 import csv
 import re
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain, islice
+from itertools import chain, dropwhile, islice
 from typing import Any, NamedTuple
 
 import msgspec
 
 from .. import storage
 from ..base import limits
-from ..base.errors import DataError, ShardtoolError, import_extra
-from ..base.text import parse_json
+from ..base.errors import DataError, ShardtoolError
+from ..base.tasks import T
+from ..base.text import decoded_chunks, parse_json
 from .pairs import is_audio_name
 from .settings import Lines
-from .table import TITLE_LINES, Table
+from .table import TITLE_LINES, Table, first_lines
 
 Row = dict[str, Any]
 Rows = Iterator[tuple[int, Row | DataError]]
@@ -67,6 +68,10 @@ def peek(rows: Rows) -> tuple[list[Row], Rows]:
     return [row for _, row in first if isinstance(row, dict)], chain(first, rows)
 
 
+def changed(rows: Rows, change: Callable[[Row], Row]) -> Rows:
+    return ((line, change(row) if isinstance(row, dict) else row) for line, row in rows)
+
+
 def no_column(table: Table, role: str, names: list[str]) -> ShardtoolError:
     wanted = getattr(table.settings, f"{role}_column")
     cause = f"no column is named {wanted}" if wanted else "no column has a usual name for audio"
@@ -90,10 +95,7 @@ def json_rows(table: Table) -> Rows:
 
 def toolkit_rows(table: Table) -> Rows:
     """A toolkit's JSON lines with their keys in lower case, among them any that options name."""
-    first, rows = peek(
-        (number, {name.lower(): row[name] for name in row} if isinstance(row, dict) else row)
-        for number, row in json_rows(table)
-    )
+    first, rows = peek(changed(json_rows(table), lambda row: {n.lower(): row[n] for n in row}))
     names = list(dict.fromkeys(chain.from_iterable(first)))
     for role in ("text", "speaker"):
         wanted = getattr(table.settings, f"{role}_column")
@@ -102,16 +104,68 @@ def toolkit_rows(table: Table) -> Rows:
     return rows
 
 
-def parquet_rows(table: Table) -> Rows:
-    parquet = import_extra("pyarrow.parquet", "formats", "reading Parquet")
-    arrow = import_extra("pyarrow", "formats", "reading Parquet")
-    (field := table.field()).peek()
+def json_items(table: Table, within: str | None) -> Rows:
+    """Of one JSON object of any size: the items of its list `within`, or else its own values.
+
+    Those get their keys as `id`. Each has its number in place of a line's.
+    """
+    import ijson
+
+    chunks = decoded_chunks(table.reader(), table.settings.encoding)
+    source = ijson.from_iter(chunk.encode() for chunk in chunks if chunk)
+    if within is None:
+        pairs = ijson.kvitems(source, "", use_float=True)
+        items = ({"id": key} | item if isinstance(item, dict) else item for key, item in pairs)
+    else:
+        items = ijson.items(source, f"{within}.item", use_float=True)
     try:
-        file = parquet.ParquetFile(storage.window(field.read_at, field.size or 0))
+        for number, item in enumerate(items, 1):
+            yield number, item if isinstance(item, dict) else DataError("the item is no object")
+    except (ijson.JSONError, UnicodeError) as error:
+        raise DataError(f"invalid JSON: {str(error).splitlines()[0]}", path=table.path) from None
+
+
+def _parquet_rows(table: Table) -> Rows:
+    from ..storage.columnar import arrow_errors, parquet
+
+    (field := table.field()).peek()
+    with arrow_errors(table.path):
+        file = parquet().ParquetFile(storage.window(field.read_at, field.size or 0))
         batches = (batch.to_pylist() for batch in file.iter_batches(1024))
         yield from enumerate(map(msgspec.to_builtins, chain.from_iterable(batches)), 1)
-    except (arrow.ArrowException, OSError, TypeError, ValueError) as error:
-        raise DataError(f"cannot read it as Parquet: {error}", path=table.path) from None
+
+
+def of_table(
+    table: Table,
+    score: Score,
+    quoting: bool = True,
+    has_file: Callable[[str], bool] = lambda cell: False,
+) -> Rows:
+    """In any format with names for its columns. Where no line scores, the first is the header."""
+    if table.name.endswith(".parquet"):
+        return _parquet_rows(table)
+    if table.name.endswith(".jsonl") or (table.head and table.head[0].lstrip()[0] == "{"):
+        return json_rows(table)
+    first, lines = first_lines(table.lines(keep_blank=True))
+    texts = [line for _, line in first]
+    if (header := find_header(texts, score) or find_header(texts[:1], len)) is None:
+        raise DataError("it is empty", path=table.path)
+    lines = dropwhile(lambda line: line != first[header.place], lines)
+    return separated_rows(lines, header, quoting, has_file)
+
+
+def as_type(row: object, kind: type[T]) -> T:
+    if isinstance(row, DataError):
+        raise row
+    try:
+        return msgspec.convert(row, kind)
+    except msgspec.ValidationError as error:
+        raise DataError(f"not a {kind.__name__.strip('_').lower()}: {error}") from None
+
+
+def with_columns(*wanted: str) -> Score:
+    """For a table whose columns are known."""
+    return lambda names: set(names).issuperset(wanted)
 
 
 class Dialect(NamedTuple):

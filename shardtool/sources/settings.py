@@ -7,6 +7,7 @@ import msgspec
 
 from .. import storage
 from ..base.errors import DataError, UsageError
+from ..core.naming import Naming
 from ..core.sample import Item, Sample
 from ..sets.index import SetIndex
 from ..sets.shard import Shard
@@ -19,13 +20,16 @@ Lines = Iterator[tuple[int, str]]
 
 Times = Literal["seconds", "ms", "samples", "metadata"]
 
-_HEADED = ("table", "audiofolder", "commonvoice")
+_HEADED = ("table", "audiofolder", "commonvoice", "spontaneous", "speechbrain", "emilia", "parquet")
+WITH_COLUMNS = (*_HEADED, "ljspeech", "wenet", "nemo")
+"""The kinds whose readers choose the text and the speaker among a table's columns."""
+
 _KINDS_THAT_TAKE = {
-    "root": (*_HEADED, "ljspeech", "kaldi", "wenet", "nemo", "lhotse", "manifest", "list"),
+    "root": (*WITH_COLUMNS, "kaldi", "lhotse", "manifest", "list"),
     "audio_column": _HEADED,
-    "text_column": (*_HEADED, "ljspeech", "wenet", "nemo"),
-    "speaker_column": (*_HEADED, "ljspeech", "wenet", "nemo"),
-    "times": (*_HEADED, "ljspeech", "wenet", "nemo"),
+    "times": (*WITH_COLUMNS, "pairs", "audio file"),
+    "config": ("parquet",),
+    "pair": ("pairs",),
     "drop_labels": ("pairs",),
     "drop_metadata": ("pairs",),
 }
@@ -43,10 +47,23 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     speaker_column: str | None = None
     times: Times | None = None
     """What a table's columns of starts and ends hold."""
+    config: str | None = None
+    pair: tuple[str, ...] = ()
+    """The words that tell the audio files of one sample apart, if not the usual ones."""
+    prefix: tuple[str, ...] = ()
+    """For the keys of each source."""
+    path_pattern: str | None = None
+    no_text: bool = False
     drop_labels: bool = False
     drop_metadata: bool = False
     allow_commands: bool = False
     use_index: bool = True
+    is_given_text: bool = False
+    """Whether transcripts come from a list or table outside the source."""
+    as_stored: bool = False
+    """Whether shards give their members alone, and no transcript that lies in their JSON."""
+    needs_text: bool = True
+    """Whether to stop where no sample has a transcript, and something unread may hold them."""
     needs_time_axis: bool = True
     """Whether to stop at arrays whose time axis nothing tells."""
     time_axes: dict[str, int] = {}
@@ -67,6 +84,20 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def names_columns(self) -> bool:
         return bool(self.audio_column or self.text_column or self.speaker_column or self.times)
+
+    @property
+    def stops_without_text(self) -> bool:
+        is_chosen = self.no_text or self.drop_metadata or self.is_given_text or self.text_column
+        return self.needs_text and not is_chosen
+
+    @property
+    def finds_labels(self) -> bool:
+        """Folders of audio that has transcripts are more likely speakers or books than classes."""
+        return not (self.drop_labels or self.no_text or self.path_pattern or self.is_given_text)
+
+    def naming(self, finds_text: bool = False) -> Naming:
+        finds_text = finds_text and not self.no_text
+        return Naming(self.text_column, self.speaker_column, finds_text, self.encoding)
 
     def check_options(self, kind: str, path: str) -> None:
         """Refuse an option that a source of this kind would ignore."""

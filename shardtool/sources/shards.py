@@ -30,7 +30,7 @@ def read_named(paths: Iterable[str], settings: Settings) -> Iterator[Found]:
 
 
 def _read(folder: str, names: list[str], settings: Settings, whole: bool) -> Iterator[Found]:
-    set_index = None
+    set_index, naming = None, settings.naming(finds_text=not settings.as_stored)
     if settings.use_index and index.is_unfinished(folder):
         yield DataError(
             "the shard set is unfinished: its packing is still running, or was interrupted",
@@ -46,7 +46,8 @@ def _read(folder: str, names: list[str], settings: Settings, whole: bool) -> Ite
             yield error
     if set_index is None:
         splits = splits_of_shards({name: _prefix(name) for name in names})
-        yield from (Shard(os.path.join(folder, name), split=splits.get(name)) for name in names)
+        for name in names:
+            yield Shard(os.path.join(folder, name), split=splits.get(name), naming=naming)
         return
     if storage.is_folder(index.side_path(folder, index.NEXT)):
         yield Note(
@@ -68,7 +69,7 @@ def _read(folder: str, names: list[str], settings: Settings, whole: bool) -> Ite
                 "an extra shard that the index does not list", path=path, remedy=REBUILD
             )
         rows = None if found is None else found.get(name, b"")
-        yield Shard(path, entry, keys=settings.few_keys, rows=rows)
+        yield Shard(path, entry, keys=settings.few_keys, rows=rows, naming=naming)
 
 
 def _unlisted(path: str, settings: Settings) -> Note | DataError:

@@ -11,6 +11,10 @@ from ..sets import index
 from ..sets.shard import Shard
 from .settings import Found
 
+COLUMNAR = (".parquet", ".arrow")
+PART_NUMBER = r"[-_.]?\d{4,}(-of-\d+.*)?$"
+"""Ends the stem of each of a split's Parquet files."""
+
 _WORDS = "training|train|validation|valid|val|dev|testing|test|evaluation|eval"
 _WORD = rf"(?<![^-._ \d])({_WORDS})(?![^-._ \d])"
 _IN_SHARD_NAME = rf"(?i)(?<![a-z])({_WORDS})+(set|data)?(?![a-z])"
@@ -66,7 +70,9 @@ def splits_of_shards(prefixes: dict[str, str]) -> dict[str, str]:
 def split_in(table: str) -> str | None:
     """The split that a table's name holds: `dev-clean` for `libri_dev-clean_cuts.jsonl.gz`."""
     stem = table.lower().removesuffix(".gz").rpartition(".")[0]
-    stem = re.sub(r"[-._]?(manifest|cuts)", "", stem)
+    stem = re.sub(r"[-._]?(manifest|cuts|supervisions)", "", stem)
+    if table.lower().endswith(COLUMNAR):
+        stem = re.sub(PART_NUMBER, "", stem)
     found = re.search(_WORD, stem)
     return as_split(stem[found.start() :]) if found else None
 
@@ -80,12 +86,17 @@ def splits_among(paths: list[str]) -> dict[str, str]:
     """By path, where the parts in which they differ name different splits."""
     if len(paths) < 2:
         return {}
-    first, last = min(paths), max(paths)
-    ends = (end for end in range(len(first) + 1) if first[end - 1 : end] == "/")
-    shared = max((end for end in ends if last.startswith(first[:end])), default=0)
+    shared = len(shared_folder(paths))
     splits = {path: split_named_by(path, shared) for path in paths}
     is_telling = len(set(splits.values())) > 1
     return {path: split for path, split in splits.items() if split and is_telling}
+
+
+def shared_folder(paths: list[str]) -> str:
+    """With its closing slash."""
+    first, last = min(paths), max(paths)
+    ends = (end for end in range(len(first) + 1) if first[end - 1 : end] == "/")
+    return first[: max((end for end in ends if last.startswith(first[:end])), default=0)]
 
 
 def split_named_by(path: str, start: int) -> str | None:

@@ -5,21 +5,23 @@ import re
 import shlex
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import cached_property
-from itertools import chain, islice
-from typing import Any
+from functools import cached_property, partial
+from itertools import chain, groupby, islice
+from typing import Any, NamedTuple
 
 from .. import storage
 from ..base.errors import DataError, ShardtoolError
+from ..base.report import Note
 from ..base.tasks import T
 from ..base.text import decode_start, is_utf8, parse_json, read_lines
 from ..core.field import Field
 from ..core.sample import Item, Sample, make_key
 from ..storage.tar.streams import Read, Stream, after, compression_of
-from .corpus import Corpus
+from .corpus import ABSENT, Corpus
 from .pairs import AUDIO, is_audio_name
 from .settings import Lines
 from .splits import split_in, split_of
+from .unread import not_read
 
 TITLE_LINES = 30
 """A header is among so many lines."""
@@ -29,6 +31,13 @@ _SHOWN_PATH = 500
 _IF_TRUSTED = "if you trust it, name the table itself, with --from table if it has a header"
 _USUAL_AUDIO = ("wav", "flac", "mp3", "opus", "ogg", "m4a", "sph", "WAV")
 _USUAL_PATH = re.compile(r"(?:[\w-]++/)*+[\w-]++\.(wav|flac|mp3|opus|ogg)").fullmatch
+
+
+class Stored(NamedTuple):
+    """Stands in a row for the name of a file, where the sample's fields are found already."""
+
+    key: str
+    fields: dict[str, Field]
 
 
 class Table:
@@ -92,9 +101,14 @@ class Table:
 
     def lines(self, keep_blank: bool = False) -> Lines:
         if self._stream is None:
-            read = self._open(self.field())
-            return read_lines(read, self.path, self.settings.encoding, keep_blank)
+            return read_lines(self.reader(), self.path, self.settings.encoding, keep_blank)
         return self._stream if keep_blank else (line for line in self._stream if line[1].strip())
+
+    def reader(self) -> Read:
+        """Of its bytes, once they are decompressed."""
+        if self._stream is None or storage.is_file(self.path):
+            return self._open(self.field())
+        return lambda _: "".join(f"{line}\n" for _, line in islice(self.lines(), 64)).encode()
 
     def field(self) -> Field:
         self.settings.check_file(self.path)
@@ -118,8 +132,43 @@ class Table:
         found = self.corpus.names_in(self.folder).get(name.lower())
         return Table(self.corpus, f"{self.folder}/{found}") if found else None
 
+    def above(self, name: str) -> "Table | None":
+        """The nearest file of this name in the same folder or above it, within the source."""
+        corpus, folder = self.corpus, self.folder
+        while not corpus.once(("has", folder, name), partial(corpus.has, f"{folder}/{name}")):
+            if not folder.startswith(corpus.root + "/"):
+                return None
+            folder = folder.rpartition("/")[0]
+        return Table(corpus, f"{folder}/{name}")
+
+    def absent(self) -> Note:
+        """For the table of a part that was not downloaded."""
+        self.corpus.take(self.path)
+        return Note(ABSENT, self.corpus.below(self.path), matters=True)
+
+    def side_table(self, name: str, separator: str, *names: str) -> dict[str, dict[str, str]]:
+        """A list `above`, such as that of speakers: by its first cell, the next under `names`."""
+        if (table := self.above(name)) is None:
+            return {}
+
+        def read() -> dict[str, dict[str, str]]:
+            rows = (re.split(rf"\s*{separator}\s*", line.strip()) for _, line in table.lines())
+            named = ((first, zip(names, rest, strict=False)) for first, *rest in rows)
+            return {first: {n: cell for n, cell in cells if n and cell} for first, cells in named}
+
+        return self.corpus.once(table.path, read)
+
+    def cells(self, count: int) -> Iterator[tuple[int, list[str] | DataError]]:
+        """Of a list with tabs between its cells, and no header or quoting."""
+        for number, line in self.lines():
+            cells = line.split("\t")
+            if len(cells) < count or "".join(cells[count:]).strip():
+                yield number, DataError(f"the row has {len(cells)} cells between tabs, not {count}")
+            else:
+                yield number, [cell.strip() for cell in cells[:count]]
+
     def each(
-        self, rows: Iterable[tuple[int, T | DataError]], make: Callable[[T], Sample]
+        self, rows: Iterable[tuple[int, T | DataError]], make: Callable[[T], Sample | Note]
     ) -> Iterator[Item]:
         """A sample for each row, or in its place a problem that names the line."""
         for line, row in rows:
@@ -151,6 +200,8 @@ class Table:
         """The path and field of a file that a row names. All rows use the base that first fits."""
         if not isinstance(written, str) or not (name := written.strip().replace("\\", "/")):
             raise DataError(f"the row names no file, but has {written!r:.60}")
+        if ".ark:" in name:
+            raise not_read("ark")
         if "\0" in name:
             raise DataError(f"{name!r:.60} is no path of a file")
         is_plain = name[0] not in "./" and "/." not in name and "//" not in name
@@ -197,6 +248,8 @@ class Table:
     ) -> Sample:
         """The sample of one audio file, under the layout's own id or else its path."""
         corpus, key = self.corpus, key and make_key(key)
+        if isinstance(written, Stored):
+            return Sample(key=key or written.key, split=self.split, fields=written.fields)
         if self._base is not None and type(written) is str and (usual := _USUAL_PATH(written)):
             path = f"{self._base}/{written}"
             if field := corpus.take(path):  # Most rows need none of the care below.
@@ -218,6 +271,9 @@ class Table:
         return Sample(key=make_key(key), split=self.split, fields={"wav": audio})
 
 
+Choose = Callable[[list[Table]], list[Table]]
+
+
 def first_lines(lines: Lines) -> tuple[list[tuple[int, str]], Lines]:
     """The lines that a header may be among, and all the lines again, with the blank ones."""
     seen, filled = [], []
@@ -230,6 +286,17 @@ def first_lines(lines: Lines) -> tuple[list[tuple[int, str]], Lines]:
     return filled, chain(seen, lines)
 
 
+def in_each_folder(choose: Choose) -> Choose:
+    """Of a source's tables, what `choose` takes of those in each folder."""
+
+    def chosen(tables: list[Table]) -> list[Table]:
+        by_folder = groupby(tables, lambda table: table.folder)
+        return [table for _, found in by_folder for table in choose(list(found))]
+
+    return chosen
+
+
+@in_each_folder
 def one_for_each_split(tables: list[Table]) -> list[Table]:
     """Tables in one folder are its splits. Any others may well list the same audio twice."""
     if len(tables) > 1:

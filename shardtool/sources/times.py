@@ -31,6 +31,8 @@ _REMEDY = (
 
 _SLACK = 0.05
 """Seconds by which a file that is already cut may differ from its times."""
+_CELLS_THAT_TELL = 20
+"""If so many cells of a Parquet file are cut already, the rest are not read twice to see that."""
 _LONGEST = 100
 """A span of this many whole units may as well be in milliseconds or samples as in seconds."""
 
@@ -83,6 +85,7 @@ class TimeColumns:
         self._unit = self._given or _unit_in(start)
         self._has_segments = self._given is not None
         self._has_clips = False
+        self._cut_cells = 0
 
     def look_ahead(self, first: list["Row"], sample_of: Callable[["Row"], Sample]) -> None:
         """A row that spans its file shows nothing, so one that starts later is judged first."""
@@ -104,9 +107,12 @@ class TimeColumns:
         cells = row.get(self._start) if self._start else 0, row.get(self._end)
         if _is_empty(cells[0]) and (self._is_length or _is_empty(cells[1])):
             return None
+        if self._cut_cells == _CELLS_THAT_TELL:
+            return None
         info = self._table.corpus.recording(sample)
         length = info.num_samples / info.sample_rate
         if not self._has_segments and self._is_clip(cells, info.sample_rate, length):
+            self._cut_cells += self._has_clips and any(f.cell for f in sample.fields.values())
             return None
         span = self._seconds(cells, self._unit or "seconds", info.sample_rate)
         if not self._has_segments:
@@ -148,6 +154,8 @@ class TimeColumns:
     ) -> None:
         # Under other names, such as `keyword_start`, times may only point at something in the file.
         is_usual = _parsed(self._start) and not self._has_clips
+        if is_usual and self._unit and self._end and end is None:
+            return
         if is_usual and end is not None and end <= length + _SLACK:
             is_whole = start.is_integer() and end.is_integer() and not any(map(_is_spelt, cells))
             if self._unit or not is_whole or end - start < _LONGEST:

@@ -148,8 +148,9 @@ class _Storing(msgspec.Struct):
             conversion = None if ending in self.formats else Conversion()
         if conversion is not None:
             ending = conversion.format_for(codec)
-            is_same_format = ending == codec.partition("/")[0]
-            if not (is_same_format and conversion.keeps_sound(*self._sound(name, view))):
+            if not (
+                conversion.keeps_format(codec) and conversion.keeps_sound(*self._sound(name, view))
+            ):
                 return self._converted(content, conversion)
         if extension(name) not in suitable:
             example = f"{self.sample.key} ({extension(name)} to {ending})"

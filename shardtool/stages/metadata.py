@@ -13,13 +13,12 @@ import msgspec
 
 from ..base.errors import DataError
 from ..base.report import Note
-from ..core.ahead import ahead
-from ..core.probe import read_meta, replace_non_finite
+from ..core.ahead import ahead, meta_bytes
+from ..core.probe import meta_of, replace_non_finite
 from ..core.rows import RowFile
 from ..core.sample import Sample, from_json, to_json
 from ..engine.chunk import Chunk, Needs, Place, Stage, chunked, flattened
 from ..sources.labels import Classes
-from ..storage import Wanted
 
 _NUMBERS = {int, float}
 _SCALARS = {int, float, str}
@@ -40,7 +39,7 @@ class EvenMetadata(Stage):
         for chunk in (chunks := iter(chunks)):
             for first in chunk.items:
                 if type(first) is Sample and ("json" in first.fields or "json.gz" in first.fields):
-                    items = ahead(flattened(chain([chunk], chunks)), _meta_bytes)
+                    items = ahead(flattened(chain([chunk], chunks)), meta_bytes)
                     yield from chunked(self._evened(items, _can_wait(first)), Needs.ROWS)
                     return
             yield chunk
@@ -49,9 +48,9 @@ class EvenMetadata(Stage):
         rows, schema = RowFile(), _Schema()
         for item in items:
             if type(item) is Sample:
-                if item.meta is None and (name := item.roles.meta):
+                if item.meta is None:
                     with suppress(DataError):  # It is reported when the sample is packed.
-                        item.meta = read_meta(name, item.fields[name], self.encoding)
+                        meta_of(item, self.encoding)
                 if item.meta and item.num_frames is None and (note := replace_non_finite(item)):
                     yield note
                 schema.add(item.meta)
@@ -84,12 +83,6 @@ class NumberClasses(Stage):
     def apply(self, chunk: Chunk) -> Chunk:
         chunk.items = list(self.classes.numbered(chunk.items))
         return chunk
-
-
-def _meta_bytes(item: object) -> list[Wanted]:
-    if type(item) is Sample and item.meta is None and (name := item.roles.meta):
-        return item.fields[name].wanted()
-    return []
 
 
 def _can_wait(sample: Sample) -> bool:

@@ -2,18 +2,17 @@
 
 import operator
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from typing import Any
-from unicodedata import normalize
 
 import msgspec
 
 from ..base.errors import DataError, MissingKeyError, ShardtoolError, UsageError
 from ..base.report import EVENTS, Note, Seen
 from ..core.meta import speaker_in
-from ..core.roles import roles_of
-from ..core.sample import Sample, make_key
+from ..core.sample import Sample
 from ..engine.chunk import Chunk, Place, Stage
+from ..sources.matching import spellings
 
 NUMBERS = ("duration", "num_samples", "sample_rate", "channels", "num_frames")
 COLUMNS = ("key", *NUMBERS, "text", "split")
@@ -104,38 +103,34 @@ def _number(value: Any) -> float | None:
 
 
 class Selection:
-    """Which samples to keep, and their new transcripts. Whatever it names must exist."""
+    """Which samples to keep. Whatever it names must exist."""
 
     def __init__(
         self,
         where: Iterable[str] = (),
         keys: Iterable[str] | None = None,
         exclude: Iterable[str] = (),
-        texts: Mapping[str, str] | None = None,
     ) -> None:
         self.conditions = [Condition(expression) for expression in where]
         self._kept = [] if keys is None else list(map(str, keys))
         self._excluded = list(map(str, exclude))
         self._keys = None if keys is None else _spelled_every_way(self._kept)
         self._exclude = _spelled_every_way(self._excluded)
-        self.texts = dict(texts or {})
-        self.by_key = self._keys is not None or bool(self._exclude or self.texts)
+        self.by_key = self._keys is not None or bool(self._exclude)
         self.is_partial = self.by_key or bool(self.conditions)
         self.names_splits = any(condition.name == "split" for condition in self.conditions)
-        is_by_keys_alone = not (self._exclude or self.texts or self.conditions)
+        is_by_keys_alone = not (self._exclude or self.conditions)
         self.few_keys = self._keys if is_by_keys_alone and len(self._kept) <= _FEW_KEYS else None
         """The keys to look up, where that beats reading every row."""
 
     def described(self) -> dict[str, Any]:
         """By option. Lists can be long, so they give only their lengths."""
-        lists = {"keys": self._kept, "exclude": self._excluded, "texts": self.texts}
+        lists = {"keys": self._kept, "exclude": self._excluded}
         where = [condition.expression for condition in self.conditions]
         return {"where": where or None} | {name: len(lists[name]) or None for name in lists}
 
     def takes_key(self, key: str, seen: Seen) -> bool:
         """Remembers that the key exists."""
-        if key in self.texts:
-            seen.corrected.add(key)
         if key in self._exclude:
             seen.excluded.add(key)
         if self._keys is not None and key in self._keys:
@@ -159,9 +154,6 @@ class Selection:
                     f"unknown name {condition.name!r} in a condition: no sample has it",
                     remedy=f"use a key of the metadata, or one of {', '.join(COLUMNS)}",
                 )
-        if len(seen.corrected) < len(self.texts):
-            stray = next(key for key in self.texts if key not in seen.corrected)
-            return UsageError(f"a new text is given for {stray!r}, but no sample has that key")
         if self._kept and not seen.kept:
             return MissingKeyError(
                 "no such key" + ", nor any other that is given" * (len(self._kept) > 1),
@@ -187,12 +179,12 @@ class Selection:
             ("key(s) to exclude not found", self._excluded, seen.excluded),
         ):
             for entry in dict.fromkeys(entries):
-                if entry not in met and met.isdisjoint(_spellings(entry)):
+                if entry not in met and met.isdisjoint(spellings(entry)):
                     yield Note(what, entry, matters=True)
 
 
 class ChooseKeys(Stage):
-    """The first stage of every pass, which counts the samples too."""
+    """In every pass, as it counts the samples too."""
 
     selection: Selection
 
@@ -211,9 +203,6 @@ class ChooseKeys(Stage):
             chunk.items = [
                 item for item, key in keyed if key is None or selection.takes_key(key, seen)
             ]
-            for sample in samples:
-                if sample.key in selection.texts:
-                    sample.set_text(selection.texts[sample.key])
         chunk.items.insert(0, seen)
         return chunk
 
@@ -286,15 +275,4 @@ def split_names(splits: Iterable[str | None]) -> str:
 
 
 def _spelled_every_way(entries: list[str]) -> frozenset[str]:
-    return frozenset(key for entry in entries for key in _spellings(entry))
-
-
-def _spellings(entry: str) -> set[str]:
-    """The keys that an entry of a list can mean: people write file names, and ids with dots."""
-    if "." not in entry and entry.isascii():
-        return {entry}
-    name = entry.removeprefix("./")
-    stem, _, ending = name.rpartition(".")
-    roles = roles_of((ending.lower(),))
-    names = [name, stem] if stem and any(roles) else [name]
-    return {entry, *(normalize(form, make_key(n)) for n in names for form in ("NFC", "NFD"))}
+    return frozenset(key for entry in entries for key in spellings(entry))

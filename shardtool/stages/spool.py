@@ -54,7 +54,7 @@ class Spool(Stage):
                     discard(field)
                     field.path, field.offset, field.xxh3 = path, offset, digest.hexdigest()
                     field.data = field.fetched = field.member = field.version = field.stamp = None
-                    field.compression = field.flush = None
+                    field.compression = field.flush = field.cell = None
         return chunk
 
 

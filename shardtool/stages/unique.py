@@ -24,4 +24,6 @@ class UniqueKeys(Stage):
         main = sample.main_field
         if (first := self.taken.add(sample.key, (main and main.path) or "")) is not None:
             cause = f"the key is already used by {first or 'an earlier sample'}"
-            raise DataError(cause, remedy="rename one, or leave it out")
+            raise DataError(
+                cause, remedy="rename one, leave it out, or give each source a --prefix"
+            )

@@ -34,7 +34,8 @@ class Inspection:
             *images.if_installed(), trust_pickles=trust_pickles, encoding=dataset.settings.encoding
         )
         self._described = map(
-            self._describe, dataset.with_settings(needs_time_axis=False).run(probed=False)
+            self._describe,
+            dataset.with_settings(needs_time_axis=False, needs_text=False).run(probed=False),
         )
 
     def __iter__(self) -> Iterator[tuple[Sample, dict[str, Any]]]:

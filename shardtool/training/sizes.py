@@ -27,6 +27,7 @@ Size = tuple[str, int, float]
 """A sample's key, frames and seconds."""
 
 _ROW_PLACE = struct.Struct("<4I")  # The first columns of a catalog.
+_ONCE = "give each sample once, or each source a prefix"
 _PLAIN_OPTIONS = {"where", "all_splits", "skip_bad", "kind", "seed"}
 
 
@@ -60,7 +61,7 @@ def gather(found: Iterable[Size], keys: list[str] | None = None) -> tuple[Sizes,
     while some := list(islice(in_order, 4096)):
         names, more_frames, more_seconds, more_places = zip(*some, strict=True)
         if twice := list(compress(names, map(eq, names, (last, *names)))):
-            raise DataError("the key is used twice", key=twice[0], remedy="give each sample once")
+            raise DataError("the key is used twice", key=twice[0], remedy=_ONCE)
         frames.extend(more_frames)
         seconds.extend(more_seconds)
         places.extend(more_places)

@@ -57,10 +57,11 @@ class Examiner(msgspec.Struct, frozen=True, kw_only=True):
         if self.quick:
             return examined
         audio, text, meta, _ = roles_of(names)
+        lengths: dict[str, tuple[int, int]] = {}
         for name, field in sample.fields.items():
             try:
                 if name in audio and name in audible(audio, sample.fields):
-                    doubt = _check_audio(sample, name, field, examined, name == audio[0])
+                    doubt = _check_audio(sample, name, examined, lengths)
                 elif name == text:
                     doubt = self._check_transcript(name, field, sample.text)
                 else:
@@ -73,6 +74,12 @@ class Examiner(msgspec.Struct, frozen=True, kw_only=True):
                 if is_unchecked:
                     error.cause, error.code = f"not checked: {error.cause}", "not-checked"
                 examined.add(sample.locate(error, name), "warning" if is_unchecked else "error")
+        if len(audio) > 1 and len(set(lengths.values())) > 1:
+            told = (
+                f"{n} has {count:,} samples at {rate} Hz" for n, (count, rate) in lengths.items()
+            )
+            doubt = DataError(f"its audio files differ: {', '.join(told)}", code="unequal-audio")
+            examined.add(sample.locate(doubt), "warning")
         return examined
 
     def _check_transcript(self, name: str, field: Field, text: str | None) -> DataError | None:
@@ -117,18 +124,19 @@ def _decoder(examiner: Examiner) -> Any:
 
 
 def _check_audio(
-    sample: Sample, name: str, field: Field, examined: Examined, is_main: bool
+    sample: Sample, name: str, examined: Examined, lengths: dict[str, tuple[int, int]]
 ) -> DataError | None:
-    """`is_main` marks the sample's own audio, which is what its lengths are about."""
-    content = plain(name, field)
+    """Adds its length and rate to `lengths`."""
+    content = plain(name, field := sample.fields[name])
     source = content.source()
     levels = _measure()(source, field.span, field.channel)
     info = levels.info
-    if is_main:
+    lengths[name] = info.num_samples, info.sample_rate
+    if name == sample.audio_field:
         examined.sound = info.sample_rate, info.channels
         if sample.num_samples not in (None, info.num_samples):
-            lengths = f"{info.num_samples} samples, not the index's {sample.num_samples}"
-            raise DataError(f"it decodes to {lengths}")
+            told = f"{info.num_samples} samples, not the index's {sample.num_samples}"
+            raise DataError(f"it decodes to {told}")
     head = source if type(source) is bytes else content.peek()
     size, named = content.size or 0, name if "." not in name else extension(name)
     is_plain = is_usual(named, head, size, content.read_at, info.codec, info.num_samples)

@@ -43,8 +43,9 @@ class Verification:
     ) -> None:
         if quick and trust_pickles:
             raise UsageError("--trust-pickles has no effect with --quick, which decodes nothing")
-        self.dataset = (
-            opened(source, options).with_settings(needs_time_axis=False).replace(skip_bad=True)
+        dataset = opened(source, options).replace(skip_bad=True)
+        self.dataset = dataset.with_settings(
+            needs_time_axis=False, needs_text=False, as_stored=True
         )
         self.samples = 0
         self.counts = Counter[str]()

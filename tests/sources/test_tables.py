@@ -215,5 +215,5 @@ def test_usual_columns_of_text_that_differ_need_a_choice():
 
 def test_what_a_table_leaves_out_is_told_even_when_quiet():
     table("file_name,words\na.wav,good morning\n")
-    said = run("manifest", "c", "-q").stderr
-    assert "such as words" in said and "2 audio files without a row" in said
+    said = run("manifest", "c", "-q", "--text-column", "words").stderr
+    assert "2 audio files without a row" in said

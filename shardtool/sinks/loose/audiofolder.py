@@ -16,7 +16,8 @@ from ...core.rows import RowFile
 from ...core.sample import Sample
 from ...sources.loader_names import SPLIT_WORD, file_stem, meta_column, split_folder
 from ...sources.splits import split_of
-from ..manifests.tables import MetaColumns, Types, require_parquet, write_rows
+from ...storage.columnar import parquet
+from ..manifests.tables import MetaColumns, Types, write_rows
 from .files import Output, field_file
 from .unpack import Spooled
 
@@ -35,7 +36,7 @@ def write(samples: Spooled, output: Output) -> int:
     samples.report.notes.add(*table.meta.notes())
     needs_types = any(map(table.is_ambiguous, samples))
     if needs_types:
-        require_parquet()
+        parquet()
     rows = defaultdict[str, RowFile](RowFile)
     for split, row in samples.map(partial(_write_sample, output, table)):
         rows[split].append(row)

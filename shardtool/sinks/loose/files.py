@@ -2,11 +2,11 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 from ... import storage
 from ...audio.convert import Conversion, convert
-from ...base.errors import DataError, ShardtoolError
+from ...base.errors import DataError, ShardtoolError, UsageError
 from ...base.tasks import defer_signals
 from ...core.probe import plain
 from ...core.roles import extension
@@ -109,7 +109,7 @@ def writing(folder: str, run: str) -> Iterator[Output]:
     storage.make_folder(runs)
     try:
         with storage.locked(f"{runs}/{run}.lock", busy):
-            if resumes := has_begun(folder, run):
+            if resumes := _has_begun(folder, run):
                 _remove_staged(folder)
             yield Output(folder, f"{runs}/{run}", resumes)
             storage.remove(f"{runs}/{run}")
@@ -119,11 +119,27 @@ def writing(folder: str, run: str) -> Iterator[Output]:
             storage.remove_if_empty(folder)
 
 
-def has_begun(folder: str, run: str) -> bool:
+def check_unused(folder: str, layout: str) -> None:
+    """Tables from an earlier run could not be extended, and loaders would miss the new samples."""
+    if not (_is_unused(folder) or storage.is_folder(f"{folder}/{RUNS}")):
+        cause = f"the {layout} layout needs a new or empty folder"
+        raise UsageError(cause, path=folder, remedy="choose another")
+
+
+def writing_anew(folder: str, layout: str, digest: str) -> AbstractContextManager[Output]:
+    """Into a folder that is unused, or that the same run began."""
+    if not (_is_unused(folder) or _has_begun(folder, f"{layout}-{digest}")):
+        cause = f"the {layout} layout needs a new or empty folder"
+        cause += ", and this one holds an unfinished run with other samples or another layout"
+        raise UsageError(cause, path=folder, remedy="empty it, or choose another")
+    return writing(folder, f"{layout}-{digest}")
+
+
+def _has_begun(folder: str, run: str) -> bool:
     return storage.exists(f"{folder}/{RUNS}/{run}")
 
 
-def is_unused(folder: str) -> bool:
+def _is_unused(folder: str) -> bool:
     """Whether no run has written there, though one may have been killed while it started."""
     if not storage.is_folder(folder):
         return not storage.exists(folder)

@@ -20,11 +20,10 @@ from ...dataset import Dataset, Source, Sources, opened
 from ...engine.chunk import Chunk, Place, Stage, flattened
 from ...engine.run import run
 from ...sources.splits import as_split, split_of
-from ...sources.walk import RUNS
 from ...stages.apply import Apply
-from .files import Output, field_file, has_begun, is_unused, writing
+from .files import Output, check_unused, field_file, writing, writing_anew
 
-LAYOUTS = ("plain", "audiofolder", "ctc")
+LAYOUTS = ("plain", "audiofolder", "ljspeech", "ctc")
 
 _UPLOADS = 32
 _SPLITS_LOST = (
@@ -52,9 +51,9 @@ class Spooled:
 def unpack(source: Sources | Dataset, out: Source, *, layout: str = "plain", **options: Any) -> int:
     """Write the samples below `out`, and return their number.
 
-    The plain layout has each field as `KEY.FIELD`; "audiofolder" is Hugging Face's, and "ctc" the
-    TIMIT loader's. Nothing is written outside `out`, or over a file, and the same call
-    finishes one that was interrupted. `options` are `Dataset`'s.
+    The plain layout has each field as `KEY.FIELD`; "audiofolder" is Hugging Face's, "ljspeech" is
+    for Piper and StyleTTS2, and "ctc" is the TIMIT loader's. Nothing is written outside `out`, or
+    over a file, and the same call finishes one that was interrupted. `options` are `Dataset`'s.
     """
     if layout not in LAYOUTS:
         raise UsageError(f"unknown layout {layout!r}", remedy=f"use {', '.join(LAYOUTS)}")
@@ -62,17 +61,10 @@ def unpack(source: Sources | Dataset, out: Source, *, layout: str = "plain", **o
     dataset = opened(source, options).with_settings(avoid=folder, needs_time_axis=layout == "ctc")
     if layout == "plain":
         return _unpack_plain(dataset, folder)
-    # Tables from an earlier run could not be extended, and loaders would miss the new samples.
-    cause = f"the {layout} layout needs a new or empty folder"
-    if not (is_unused(folder) or storage.is_folder(f"{folder}/{RUNS}")):
-        raise UsageError(cause, path=os.fspath(out), remedy="choose another")
     module = import_module(f".{layout}", __package__)
+    check_unused(folder, layout)
     samples = Spooled(dataset, module.check)
-    name = f"{layout}-{_digest_of_keys(samples)}"
-    if not (is_unused(folder) or has_begun(folder, name)):
-        cause += ", and this one holds an unfinished run with other samples or another layout"
-        raise UsageError(cause, path=os.fspath(out), remedy="empty it, or choose another")
-    with writing(folder, name) as output:
+    with writing_anew(folder, layout, _digest_of_keys(samples)) as output:
         count: int = module.write(samples, output)
     return count
 

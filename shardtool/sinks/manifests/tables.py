@@ -10,12 +10,12 @@ from typing import Any, BinaryIO
 
 import msgspec
 
-from ...base.errors import import_extra
 from ...base.formulas import guarded
 from ...base.report import Note
 from ...core.rows import RowFile
 from ...core.sample import Sample, from_json
 from ...dataset import Dataset
+from ...storage.columnar import arrow, parquet
 from .utterance import loose_path, seconds
 
 Types = dict[str, type]
@@ -34,6 +34,8 @@ _PLACE: Types = {"path": str, "recording": str, "start": float, "end": float, "c
 MOST_COLUMNS = 200
 """Metadata with more keys than this stays one column of JSON, or the table would be mostly gaps."""
 
+ARROW_TYPES = {str: "string", int: "int64", float: "float64", bool: "bool", object: "string"}
+
 _GROUP_ROWS = 1 << 15
 
 
@@ -47,7 +49,7 @@ def csv_lines(dataset: Dataset) -> Iterator[bytes]:
 
 
 def write_parquet(dataset: Dataset, file: BinaryIO) -> None:
-    require_parquet()
+    parquet()
     write_rows(file, *_table(dataset, with_fields=True))
 
 
@@ -82,7 +84,9 @@ def _place(sample: Sample) -> list[str | float | None]:
 class MetaColumns:
     """Is shown all the metadata first, and then makes cells of it."""
 
-    def __init__(self) -> None:
+    def __init__(self, keeps_types: bool = False) -> None:
+        """If it `keeps_types`, what would be made text is all JSON, in a column of `object`."""
+        self._other = object if keeps_types else str
         self._met: defaultdict[str, set[type]] = defaultdict(set)
 
     def add(self, meta: dict[str, Any] | None) -> None:
@@ -90,12 +94,16 @@ class MetaColumns:
             for name, value in meta.items():
                 if value is not None:
                     is_huge = type(value) is int and abs(value) > 2**53
-                    self._met[name].add(str if is_huge else type(value))
+                    self._met[name].add(object if is_huge else type(value))
 
     @cached_property
     def types(self) -> Types:
-        types = {name: _common(met) for name, met in self._met.items()}
-        return {"json": str} if len(types) > MOST_COLUMNS else types
+        types = {name: _common(met) or self._other for name, met in self._met.items()}
+        return {"json": self._other} if self.is_whole else types
+
+    @property
+    def is_whole(self) -> bool:
+        return len(self._met) > MOST_COLUMNS
 
     def notes(self) -> list[Note]:
         """Of the keys that hold text beside other values, which a column cannot tell apart."""
@@ -104,16 +112,16 @@ class MetaColumns:
         return [Note(what, name, matters=True) for name in mixed if self.types.get(name) is str]
 
     def cells(self, meta: dict[str, Any] | None) -> list[Any]:
-        if len(self._met) > MOST_COLUMNS:
-            return [_cell(meta, str)]
+        if self.is_whole:
+            return [_cell(meta, self._other)]
         return [_cell((meta or {}).get(name), kind) for name, kind in self.types.items()]
 
 
-def _common(types: set[type]) -> type:
-    """Lists, objects and mixtures become text."""
+def _common(types: set[type]) -> type | None:
+    """None for lists, objects and mixtures."""
     if types == {int, float}:
         return float
-    return next(iter(types)) if types in ({int}, {float}, {bool}) else str
+    return next(iter(types)) if types in ({int}, {float}, {bool}, {str}) else None
 
 
 def _cell(value: Any, kind: type) -> Any:
@@ -122,16 +130,10 @@ def _cell(value: Any, kind: type) -> Any:
     return float(value) if kind is float else msgspec.json.encode(value).decode()
 
 
-def require_parquet() -> list[Any]:
-    return [import_extra(name, "formats", "Parquet") for name in ("pyarrow", "pyarrow.parquet")]
-
-
 def write_rows(file: BinaryIO, types: Types, rows: Iterable[list[Any]]) -> None:
     """As Parquet, a group of rows at a time."""
-    arrow, parquet = require_parquet()
-    kinds = {str: "string", int: "int64", float: "float64", bool: "bool"}
-    schema = arrow.schema([(name, kinds[kind]) for name, kind in types.items()])
+    schema = arrow().schema([(name, ARROW_TYPES[kind]) for name, kind in types.items()])
     rows = iter(rows)
-    with parquet.ParquetWriter(file, schema) as writer:
+    with parquet().ParquetWriter(file, schema) as writer:
         while group := list(islice(rows, _GROUP_ROWS)):
-            writer.write_table(arrow.table(list(zip(*group, strict=True)), schema=schema))
+            writer.write_table(arrow().table(list(zip(*group, strict=True)), schema=schema))

@@ -73,7 +73,7 @@ def seconds(samples: int, rate: int) -> float:
 
 def loose_path(name: str, field: Field) -> str | None:
     """The file that holds the field and nothing else, if there is one."""
-    is_inside = field.offset is not None or field.member is not None or field.data is not None
+    is_inside = (field.offset, field.member, field.data, field.cell) != (None,) * 4
     return None if is_inside or name.endswith(".gz") else field.path
 
 

@@ -21,7 +21,7 @@ from ...stages.select import column, split_names
 from .options import PackOptions
 
 _SPLITTING = ("split", "split_by", "split_seed")
-_BINDING = (*_SPLITTING, "rate", "mono", "audio", "fbank", "fields", "gzip_fields")
+_BINDING = (*_SPLITTING, "rate", "mono", "audio", "bits", "fbank", "fields", "gzip_fields")
 """What a set was made with holds for all of it."""
 _SIZING = ("max_count", "max_size")
 _INHERITED = (*_BINDING, "name", "gzip", "require")

@@ -36,6 +36,8 @@ class SetLayout:
     """The options that make no sense with it."""
     is_trainers = False
     """Such a trainer takes a folder as one data set, so each split gets its own."""
+    expands = False
+    """Whether gzipped fields are stored plain, as its readers know nothing of them."""
     is_even = False
     """Whether shards are of equal counts unless limits are given."""
     lists_text = False
@@ -55,7 +57,7 @@ class _Trainers(SetLayout):
     """What they all know by name and soundfile decodes."""
     required: tuple[str, ...] = ("audio",)
     refused: tuple[str, ...] = ("append", "gzip_fields", "gzip", "name", "fbank")
-    is_trainers = True
+    is_trainers = expands = True
     lists_text = True
 
     def holds(self, name: str) -> bool:
@@ -170,8 +172,15 @@ def _number(entry: ShardEntry) -> int:
     return int(entry.name.removesuffix(".tar").replace("_", ".").rpartition(".")[2])
 
 
+class _Parquet(SetLayout):
+    """Hugging Face's, which has no tars and no index."""
+
+    refused = ("append", "overwrite", "gzip_fields", "gzip", "name")
+    expands = True
+
+
 _TRAINERS = {"wenet": _Wenet(), "nemo": _Nemo(), "shar": _Shar()}
-LAYOUTS = {"webdataset": SetLayout(), **_TRAINERS}
+LAYOUTS = {"webdataset": SetLayout(), **_TRAINERS, "parquet": _Parquet()}
 
 
 class Admit(Stage):

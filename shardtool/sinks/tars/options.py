@@ -41,6 +41,7 @@ class PackOptions(msgspec.Struct, kw_only=True):
     rate: int | None = None
     mono: bool = False
     audio: Format | None = None
+    bits: int | None = None
     fbank: bool = False
     stored_npy: str | None = None
     layout: str = "webdataset"
@@ -72,7 +73,7 @@ class PackOptions(msgspec.Struct, kw_only=True):
         self.max_size, self.split = self.size_limit, self.shares or None
         self.gzip_fields, self.fields = _names(self.gzip_fields), _names(self.fields)
         self.require = _names(self.require)
-        Conversion(self.rate, self.mono, self.audio)
+        self.conversion()
 
     @classmethod
     def take(cls, options: dict[str, Any]) -> "PackOptions":
@@ -102,15 +103,17 @@ class PackOptions(msgspec.Struct, kw_only=True):
         names = tuple(self.fields)
         return self.fbank and bool(names) and not (AUDIO in names or roles_of(names).audio)
 
+    def conversion(self) -> Conversion | None:
+        asked = Conversion(self.rate, self.mono, self.audio, self.bits)
+        return None if asked == Conversion() else asked
+
     def storing(self, encoding: str | None) -> list[Stage]:
         """What becomes of each sample on its way into a shard."""
-        conversion, layout = Conversion(self.rate, self.mono, self.audio), LAYOUTS[self.layout]
+        conversion, layout = self.conversion(), LAYOUTS[self.layout]
         required = [*self.require, *layout.required]
         stages = [
-            Normalise(encoding, expands=layout.is_trainers),
-            StoreAudio(
-                None if conversion == Conversion() else conversion, layout.audio_formats, self.fbank
-            ),
+            Normalise(encoding, expands=layout.expands),
+            StoreAudio(conversion, layout.audio_formats, self.fbank),
             self.fbank and AddFbank(self.drops_audio),
             required and RequireFields(required),
             self.gzip_fields and GzipFields(list(self.gzip_fields)),
@@ -142,7 +145,7 @@ class PackOptions(msgspec.Struct, kw_only=True):
         self._refuse(
             ("name", "max_count", "max_size", "shards", "split", "append", "overwrite"), why
         )
-        self._refuse(["layout"] if LAYOUTS[self.layout].is_trainers else [], why)
+        self._refuse(["layout"] if self.layout != "webdataset" else [], why)
 
     def _refuse(self, names: Iterable[str], why: str) -> None:
         for name in names:

@@ -7,7 +7,7 @@ from contextlib import ExitStack, closing, suppress
 from itertools import chain, islice
 from typing import TYPE_CHECKING, Any, BinaryIO
 
-from xxhash import xxh3_128_hexdigest
+from xxhash import xxh3_128, xxh3_128_hexdigest
 
 from ... import storage
 from ...base import tasks
@@ -33,7 +33,7 @@ from . import guard
 from .archive import Packer
 from .layouts import LAYOUTS, Admit
 from .options import DEFAULT_COUNT, PackOptions
-from .plan import PlanShards
+from .plan import PlanShards, shards_of
 from .shard import WriteShards
 from .summary import PackSummary
 
@@ -104,6 +104,8 @@ class _Packing:
         for source in dataset.sources if options.overwrite else ():
             guard.refuse_pipe(source)
         guard.check_sources(sources, real, options.overwrite)
+        if options.layout == "parquet":
+            return self._to_parquet(out, real)
         origin = xxh3_128_hexdigest(os.fsencode("\0".join(sources)))
         with ExitStack() as stack:
 
@@ -140,6 +142,28 @@ class _Packing:
         summary.kept = sum(receipt.kept for receipt in receipts)
         summary.rejected_list = index.side_path(shown, index.REJECTED) if rejected else None
         return summary
+
+    def _to_parquet(self, out: Source, folder: str) -> PackSummary:
+        from ..loose.files import check_unused, writing_anew
+        from ..parquet import Columns, WriteParquet, card, file_tasks
+
+        options, report, workers = self._options, self._report, self._dataset.workers
+        check_unused(folder, options.layout)
+        early, late = (self._storing(), []) if options.max_size else ([], self._storing())
+        stages = [*early, Spool(storage.Scratch.path())]
+        columns, rows, digest = Columns(), RowFile(), xxh3_128(repr(options.given()).encode())
+        for sample in run(self._samples([]), stages, workers, report):
+            columns.add(sample, options.fbank, options.drops_audio)
+            digest.update(f"{sample.key}\0{sample.split}\0".encode())
+            rows.append(to_json(sample))
+        with writing_anew(folder, options.layout, digest.hexdigest()) as output:
+            tasks = file_tasks(shards_of(map(from_json, rows), options, report), columns, late)
+            write = WriteParquet(late, columns, output, report.skip_bad)
+            if not (entries := list(run(tasks, [write], workers, report))):
+                raise self._nothing()
+            self._check_applied(entries)
+            output.write_together([("README.md", [card(entries)])])
+        return self._summary(entries, [os.path.join(out, entry.url) for entry in entries])
 
     def _follow(self, to: Destination) -> Destination:
         """Take on the options of the set that is appended to."""
@@ -256,9 +280,8 @@ class _Packing:
         for wanted in options.gzip_fields if self._old is None else ():
             if not any(is_named(name, wanted) for name in names):
                 raise UsageError(f"--gzip-fields names {wanted}, which no sample has")
-        converts = options.rate or options.mono or options.audio
-        if converts and not (options.fbank or any(is_named(name, AUDIO) for name in names)):
-            raise UsageError("--rate, --mono and --audio need audio, and no sample has any")
+        if options.conversion() and not (options.fbank or any(is_named(n, AUDIO) for n in names)):
+            raise UsageError("--rate, --mono, --audio and --bits need audio, and no sample has any")
 
     def _record(self, sources: list[str]) -> Run:
         options = self._dataset.options | self._options.given()
@@ -280,7 +303,9 @@ class _Packing:
                 notes.add(Note(f"the split {split} came out empty", matters=True))
         if left_out := self._report.seen.left_out:
             notes.add(Note(counted(left_out, "sample(s) left out by --where")))
-        notes.add(*summary.cautions(sum(entry.long_names for entry in entries)))
+        notes.add(*summary.cautions())
+        if self._options.layout != "parquet":
+            notes.add(*summary.cautions_on_tars(sum(entry.long_names for entry in entries)))
         summary.rejected = self._report.problems
         summary.notes, summary.warnings = notes.shown(quiet=False), notes.shown(quiet=True)
         return summary

@@ -31,36 +31,10 @@ class PlanShards(Stage):
     place = Place.COORDINATOR
 
     def __call__(self, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
-        options, samples = self.options, self.report.take(flattened(chunks))
-        if options.is_balanced:
-            from .balance import by_number
-
-            shards = by_number(samples, options.shards, options.max_count or DEFAULT_COUNT)
-        else:
-            shards = self._by_limits(samples)
-        tasks = self._tasks(shards)
+        tasks = self._tasks(
+            shards_of(self.report.take(flattened(chunks)), self.options, self.report)
+        )
         return (Chunk([task]) for task in (tasks if self.workers.executor else self._shared(tasks)))
-
-    def _by_limits(self, samples: Iterable[Sample]) -> Iterator[list[Sample]]:
-        """Fill each split's shard until a limit. That on size needs the samples as stored."""
-        max_size = self.options.size_limit
-        max_count = self.options.max_count or (None if max_size else DEFAULT_COUNT)
-        shards: dict[str | None, list[Sample]] = {}
-        sizes = Counter[str | None]()
-        for sample in samples:
-            split = sample.split
-            if max_size is not None:
-                size, room = _stored_size(sample), max_size - len(header.END_MARKER)
-                if size > room:
-                    what = "sample(s) larger than --max-size, each in its own shard"
-                    self.report.notes.add(Note(what, sample.key))
-                if split in shards and sizes[split] + size > room:
-                    yield shards.pop(split)
-                sizes[split] = size + (sizes[split] if split in shards else 0)
-            (shard := shards.setdefault(split, [])).append(sample)
-            if len(shard) == max_count:
-                yield shards.pop(split)
-        yield from shards.values()
 
     def _tasks(self, shards: Iterable[list[Sample]]) -> Iterator[ShardTask]:
         options, to, numbers = self.options, self.destination, Counter[str]()
@@ -97,6 +71,40 @@ class PlanShards(Stage):
 
     def _is_slow(self, samples: list[Sample]) -> bool:
         return self.packer.gzip or self.packer.works_on(samples[0])
+
+
+def shards_of(
+    samples: Iterable[Sample], options: PackOptions, report: Report
+) -> Iterable[list[Sample]]:
+    if not options.is_balanced:
+        return _by_limits(samples, options, report)
+    from .balance import by_number
+
+    return by_number(samples, options.shards, options.max_count or DEFAULT_COUNT)
+
+
+def _by_limits(
+    samples: Iterable[Sample], options: PackOptions, report: Report
+) -> Iterator[list[Sample]]:
+    """Fill each split's shard until a limit. That on size needs the samples as stored."""
+    max_size = options.size_limit
+    max_count = options.max_count or (None if max_size else DEFAULT_COUNT)
+    shards: dict[str | None, list[Sample]] = {}
+    sizes = Counter[str | None]()
+    for sample in samples:
+        split = sample.split
+        if max_size is not None:
+            size, room = _stored_size(sample), max_size - len(header.END_MARKER)
+            if size > room:
+                what = "sample(s) larger than --max-size, each in its own shard"
+                report.notes.add(Note(what, sample.key))
+            if split in shards and sizes[split] + size > room:
+                yield shards.pop(split)
+            sizes[split] = size + (sizes[split] if split in shards else 0)
+        (shard := shards.setdefault(split, [])).append(sample)
+        if len(shard) == max_count:
+            yield shards.pop(split)
+    yield from shards.values()
 
 
 def _stored_size(sample: Sample) -> int:

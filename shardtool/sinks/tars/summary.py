@@ -47,13 +47,16 @@ class PackSummary(msgspec.Struct, kw_only=True):
             without_transcript=sum(entry.nsamples - entry.transcripts for entry in entries),
         )
 
-    def cautions(self, long_names: int) -> Iterator[Note]:
+    def cautions(self) -> Iterator[Note]:
         if untold := self.without_transcript:
             what = counted(untold, "sample(s) without a transcript")
             yield Note(what, matters=untold < self.samples)
         audio = roles_of(tuple(self.fields)).audio
         if 0 < (heard := sum(self.fields[name] for name in audio)) < self.samples:
             yield Note(counted(self.samples - heard, "sample(s) without audio"), matters=True)
+
+    def cautions_on_tars(self, long_names: int) -> Iterator[Note]:
+        audio = roles_of(tuple(self.fields)).audio
         formats = sorted({extension(name) for name in audio if self.fields[name] < self.samples})
         if len(formats) > 1:
             yield Note(

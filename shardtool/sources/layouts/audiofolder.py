@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from ...core.sample import Item
 from .. import columns
-from ..table import Table, several
+from ..table import Table, in_each_folder, several
 from . import ENDINGS, Layout
 
 
@@ -21,6 +21,7 @@ def read(table: Table) -> Iterator[Item]:
     return columns.read(table, table.bases(), is_audiofolder=True)
 
 
+@in_each_folder
 def choose(tables: list[Table]) -> list[Table]:
     if len(tables) > 1:
         raise several(tables)

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from ...base.report import Note
 from ...core.sample import Item
 from .. import columns
-from ..table import Table, one_for_each_split
+from ..rows import Rows
+from ..table import Table, in_each_folder, one_for_each_split
 from . import Layout
 
 _SPLITS = ("train.tsv", "dev.tsv", "test.tsv")
@@ -19,12 +20,18 @@ def recognises(table: Table) -> bool:
 
 
 def read(table: Table) -> Iterator[Item]:
-    # A table that a program has saved again, with every cell in quotes, does have quoting.
+    bases = table.bases("clips")
+    return columns.read(table, bases, unquoted_rows(table, bases), confined=True)
+
+
+def unquoted_rows(table: Table, bases: list[str]) -> Rows:
+    """A table that a program has saved again, with every cell in quotes, does have quoting."""
     header = columns.header_of(table)
     is_quoted = header is not None and table.head[header.place].startswith('"')
-    return columns.read(table, table.bases("clips"), is_raw=not is_quoted)
+    return columns.rows_of(table, bases, quoting=is_quoted)
 
 
+@in_each_folder
 def choose(tables: list[Table]) -> list[Table]:
     """`validated` holds the splits again, and the other tables hold what failed or awaits votes."""
     splits = [table for table in tables if table.name in _SPLITS]

@@ -1,4 +1,4 @@
-"""Lhotse manifests of plain cuts: spans of recordings that are not mixed or transformed."""
+"""Lhotse manifests: cuts that are not mixed or transformed, or recordings and supervisions."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -6,14 +6,17 @@ from typing import Any
 import msgspec
 
 from ...base.errors import DataError
+from ...base.report import Note
 from ...core.sample import Item, Sample, make_key
 from ..cells import declare, describe
-from ..rows import Row, json_rows
+from ..rows import Row, as_type, json_rows
 from ..splits import as_split
-from ..table import Table, one_for_each_split
+from ..table import Table, in_each_folder, one_for_each_split
 from . import Layout
 
 _RENDER = "have Lhotse write its audio first, with `save_audios` or `lhotse shar export`"
+
+_PAIR = "give a file of supervisions, with one beside it that has `recordings` in its name instead"
 
 _SLACK = 0.05
 """Seconds by which a supervision may pass an edge of its cut, as times are rounded."""
@@ -29,6 +32,7 @@ class Recording(msgspec.Struct):
     sources: list[Source]
     duration: float
     transforms: list[Any] | None = None
+    id: str = ""
 
 
 class Supervision(msgspec.Struct, omit_defaults=True):
@@ -54,15 +58,48 @@ class Cut(msgspec.Struct):
 
 
 def recognises(table: Table) -> bool:
-    """A folder of recordings and supervisions without cuts is left to other layouts."""
-    return table.has_keys("id", "supervisions") or (table.is_named and table.has_keys("sources"))
+    """In a folder, recordings count only through their supervisions."""
+    if table.has_keys("id", "supervisions"):
+        return True
+    if table.has_keys("recording_id", "start", "duration"):
+        return table.is_named or _recordings_for(table) is not None
+    return table.is_named and table.has_keys("sources")
+
+
+def _recordings_for(table: Table) -> Table | None:
+    before, found, after = table.name.rpartition("supervisions")
+    return table.beside(f"{before}recordings{after}") if found else None
+
+
+@in_each_folder
+def choose(tables: list[Table]) -> list[Table]:
+    """Cuts repeat the supervisions beside them."""
+    return one_for_each_split([t for t in tables if t.has_keys("supervisions")] or tables)
 
 
 def read(table: Table) -> Iterator[Item]:
-    bases = table.outer_bases()
+    bases, recordings = table.outer_bases(), dict[str, Recording]()
+    if not table.has_keys("supervisions") and (listed := _recordings_for(table)):
+        for line, row in json_rows(listed):
+            try:
+                recording = as_type(row, Recording)
+            except DataError as error:
+                raise error.at(path=listed.path, line=line) from None
+            recordings[recording.id] = recording
+    unused = dict.fromkeys(recordings)
+
+    def cut_for(row: Row) -> Cut:
+        """A supervision as a cut of its own span."""
+        part, name = as_type(row, Supervision), str(row.get("recording_id"))
+        if name not in recordings:
+            raise DataError(f"the recording {name:.100} is not among the recordings")
+        unused.pop(name, None)
+        whole = msgspec.structs.replace(part, start=0)
+        key, channel = str(row.get("id")), part.channel or 0
+        return Cut(key, part.start, part.duration, channel, [whole], recordings[name])
 
     def make(row: Row) -> Sample:
-        cut = cut_of(row)
+        cut = cut_for(row) if recordings else cut_of(row)
         recording, source = _source(cut)
         if source.type == "file":
             sample = table.sample(source.source, bases, cut.id)
@@ -79,12 +116,13 @@ def read(table: Table) -> Iterator[Item]:
                 sample.split = as_split(part.custom.pop("split")) or sample.split
         return supervise(sample, cut)
 
-    return table.each(json_rows(table), make)
+    yield from table.each(json_rows(table), make)
+    yield from (Note("recording(s) without a supervision", name, matters=True) for name in unused)
 
 
 def cut_of(row: Row) -> Cut:
     if "sources" in row or "recording_id" in row:
-        raise DataError("the row is not a cut", remedy="make cuts with `lhotse cut simple`")
+        raise DataError("the row is not a cut", remedy=_PAIR)
     if row.get("type") in ("MixedCut", "PaddingCut"):
         raise DataError(f"a {row['type']} is no plain cut", remedy=_RENDER)
     try:
@@ -147,4 +185,4 @@ def supervise(sample: Sample, cut: Cut) -> Sample:
     return describe(sample, " ".join(texts) if texts else None, meta)
 
 
-LAYOUT = Layout(recognises, read, one_for_each_split)
+LAYOUT = Layout(recognises, read, choose)

@@ -13,10 +13,10 @@ from typing import NamedTuple
 
 from ...base.errors import DataError, ShardtoolError, UsageError
 from ...base.report import Note
-from ...core.meta import SPEAKER_KEYS
+from ...core.meta import SPEAKER_KEYS, TEXT_KEYS, take_speaker
 from ...core.sample import Item, Sample
 from .. import columns, rows
-from ..cells import describe, is_normalised, is_number, mostly, take_speaker
+from ..cells import describe, is_normalised, is_number, mostly
 from ..corpus import name_part, stem_of
 from ..pairs import is_audio_name
 from ..rows import Dialect, Header, Row, cells_of
@@ -165,7 +165,7 @@ def _columns(table: Table, first: list[list[str]], titles: list[str]) -> _Column
         if is_repeat and not (width == 3 and _is_label(full, 2)):
             return None
     if text is None:
-        text = next((names.index(n) for n in columns.TEXT_COLUMNS if n in names[1:]), None)
+        text = next((names.index(n) for n in TEXT_KEYS if n in names[1:]), None)
     if speaker is None:
         speaker = next((names.index(n) for n in SPEAKER_KEYS if n in names[1:]), None)
     free = [place for place in range(1, width) if place not in (text, speaker)]

@@ -12,13 +12,14 @@ from ...base.limits import TEXT_BYTES
 from ...base.report import Note
 from ...base.text import decode_text
 from ...core.field import Field
+from ...core.meta import take_speaker
 from ...core.sample import Item, Sample, make_key
 from ..archive import members_of
-from ..cells import channel_number, declare, describe, seconds, take_speaker
+from ..cells import channel_number, declare, describe, seconds
 from ..columns import Parts
 from ..corpus import OVERSHOOT, name_part, stem_of
 from ..rows import Row, Rows, peek, toolkit_rows
-from ..table import Table, one_for_each_split
+from ..table import Table, in_each_folder, one_for_each_split
 from . import Layout
 
 SKIPPED = "row(s) left out, as _skipme marks them"
@@ -31,6 +32,7 @@ def recognises(table: Table) -> bool:
     return table.has_keys("audio_filepath")
 
 
+@in_each_folder
 def choose(tables: list[Table]) -> list[Table]:
     """A tarred set lists its rows twice: all in one manifest, and in one for each shard."""
     parent, name = os.path.split(tables[0].folder)

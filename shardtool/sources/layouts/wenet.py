@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
+from ...core.meta import take_speaker
 from ...core.sample import Item, Sample
-from ..cells import declare, describe, seconds, take_speaker
+from ..cells import declare, describe, seconds
 from ..columns import Parts
 from ..rows import Row, peek, toolkit_rows
 from ..table import Table, one_for_each_split
