@@ -1,6 +1,8 @@
 """Parquet with the audio inside, as `datasets` writes it."""
 
 import os
+import subprocess
+import sys
 from functools import partial
 from pathlib import Path
 
@@ -28,9 +30,14 @@ def races(bench):
     )
 
 
-def _write_repository(corpus, out):
-    import subprocess
+def _datasets():
+    os.environ.update(USE_TORCH="0", HF_HUB_OFFLINE="1")
+    import datasets
 
+    return datasets
+
+
+def _write_repository(corpus, out):
     subprocess.run(call(write_with_datasets, corpus, out), check=True)
 
 
@@ -42,9 +49,7 @@ def write_with_datasets(corpus, out):
 
 
 def _write_file(task):
-    without_torch()
-    import datasets
-
+    datasets = _datasets()
     paths, number, out = task
     cells = [{"bytes": Path(path).read_bytes(), "path": Path(path).name} for path in paths]
     texts = [Path(path).with_suffix(".txt").read_text() for path in paths]
@@ -61,11 +66,11 @@ def pack_with_datasets(folder, out):
 
 def _pack_files(task):
     without_torch()
-    import datasets
     import webdataset
 
+    del sys.modules["torch"]  # datasets takes the name there for the package.
+    datasets = _datasets()
     files, prefix = task
-    datasets.config.HF_HUB_OFFLINE = True
     rows = datasets.load_dataset("parquet", data_files=files, split="train", streaming=True)
     with webdataset.ShardWriter(f"{prefix}-%06d.tar", maxcount=1000, verbose=0) as writer:
         for row in rows.cast_column("audio", datasets.Audio(decode=False)):
