@@ -10,25 +10,30 @@ Place = tuple[int | str, ...]
 """A row group, a row in it and a column, and then the way into any lists and structs."""
 
 
-def read_cell(path: str, version: int, place: Place) -> bytes:
-    """Bytes stay as they are. A waveform becomes a WAV, and lists of numbers an `npy`."""
+def read_cell(path: str, place: Place) -> tuple[bytes, int]:
+    """With the version of the file."""
     with arrow_errors(path):
         group, row, column, *steps = place
-        value = cell(path, version, int(group), int(row), str(column))
+        value, version = cell(path, int(group), int(row), str(column))
         for step in steps:
             value = value[step]
         if not value.is_valid:
             raise DataError("the cell is empty", path=path)
-        if arrow().types.is_struct(value.type):
-            from ..audio.encode import wav_of
+        return _as_bytes(value), version
 
-            return wav_of(array_of(value["array"]), value["sampling_rate"].as_py())
-        if hasattr(value, "as_buffer"):
-            return bytes(value.as_py())
-        import numpy as np
 
-        np.save(file := io.BytesIO(), array_of(value), allow_pickle=False)
-        return file.getvalue()
+def _as_bytes(value: Any) -> bytes:
+    """Bytes stay as they are. A waveform becomes a WAV, and lists of numbers an `npy`."""
+    if hasattr(value, "as_buffer"):
+        return bytes(value.as_py())
+    if arrow().types.is_struct(value.type):
+        from ..audio.encode import wav_of
+
+        return wav_of(array_of(value["array"]), value["sampling_rate"].as_py())
+    import numpy as np
+
+    np.save(file := io.BytesIO(), array_of(value), allow_pickle=False)
+    return file.getvalue()
 
 
 def array_of(value: Any) -> Any:

@@ -83,8 +83,8 @@ class Cell(Locator, frozen=True):
     def open(self, limit: int, whole: int) -> Opened:
         from .cells import read_cell
 
-        version = storage.status_of(self.path).version
-        if len(data := read_cell(self.path, version, self.place)) > limit:
+        data, version = read_cell(self.path, self.place)
+        if len(data) > limit:
             raise storage.too_large(len(data), limit)
         return data, len(data), version
 

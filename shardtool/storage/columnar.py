@@ -4,8 +4,10 @@ import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from typing import Any, BinaryIO
+
+import msgspec
 
 from .. import storage
 from ..base.errors import DataError, import_extra
@@ -14,7 +16,11 @@ from . import Scratch
 _PARQUET, _ARROW_FILE, _ARROW_STREAM = b"PAR1", b"ARROW1", b"\xff\xff\xff\xff"
 _COPY_BYTES = 1 << 24
 
+_versions: dict[str, int] = {}
+"""Of each file, when it was last looked at."""
 
+
+@cache
 def arrow() -> Any:
     return import_extra("pyarrow", "formats", "Parquet or Arrow")
 
@@ -95,8 +101,9 @@ def _leaf(name: str, part: str | None) -> str:
 
 
 def open_columnar(path: str) -> Columnar:
+    _versions[path] = storage.status_of(path).version
     with arrow_errors(path):
-        return _open(path, storage.status_of(path).version, os.getpid())
+        return _open(path, _versions[path], os.getpid())
 
 
 @lru_cache(maxsize=16)
@@ -124,8 +131,14 @@ def _local_copy(url: str, version: int) -> str:
     return Scratch.copy(f"{url} {version}", write)
 
 
-_Group = tuple[str, int, int, str]
-"""A file's path and version, a row group, and a column."""
+class _Column(msgspec.Struct):
+    """Of one row group."""
+
+    place: tuple[str, int, int, str]
+    """The file's path and version, the row group and the column."""
+    values: Any
+    uses: int = 0
+    next_row: int = 0
 
 
 class _Cells:
@@ -137,43 +150,42 @@ class _Cells:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._latest: dict[str, tuple[_Group, Any]] = {}
-        self._uses: dict[str, int] = {}
-        self._barely_used: set[_Group] = set()
+        self._latest: dict[str, _Column] = {}
+        self._barely_used: set[object] = set()
 
-    def get(self, place: _Group, row: int) -> Any:
-        name = place[3]
+    def get(self, path: str, group: int, row: int, name: str) -> tuple[Any, int]:
         with self._lock:
-            if name not in self._latest or self._latest[name][0] != place:
-                self._let_go(name)
-                self._latest[name], self._uses[name] = (place, self._read(place)), 0
-            self._uses[name] += 1
-            return self._latest[name][1][row]
+            kept = self._latest.get(name)
+            # Asking for the file's version at each row would take a tenth of the time.
+            if not (kept and row == kept.next_row and path in _versions):
+                _versions[path] = storage.status_of(path).version
+            if kept is None or kept.place != (path, _versions[path], group, name):
+                if kept and 2 * kept.uses < len(kept.values):
+                    self._barely_used.add(kept.place)
+                self._latest.pop(name, None)
+                del kept  # Its memory is free before the next is read.
+                kept = self._latest[name] = self._read(path, group, name)
+            kept.uses, kept.next_row = kept.uses + 1, row + 1
+            return kept.values[row], kept.place[1]
 
-    def _let_go(self, name: str) -> None:
-        if name in self._latest:
-            place, values = self._latest.pop(name)
-            if 2 * self._uses[name] < len(values):
-                self._barely_used.add(place)
+    def _read(self, path: str, group: int, name: str) -> _Column:
+        file, place = open_columnar(path), (path, _versions[path], group, name)
+        if place not in self._barely_used or isinstance(file, ArrowFile):
+            return _Column(place, file.column(group, name))
 
-    def _read(self, place: _Group) -> Any:
-        path, _, group, name = place
-        if place not in self._barely_used or isinstance(open_columnar(path), ArrowFile):
-            return open_columnar(path).column(group, name)
-
-        def write(file: BinaryIO) -> None:
-            table = arrow().table({name: open_columnar(path).column(group, name)})
-            with arrow().ipc.new_stream(file, table.schema) as writer:
+        def write(copy: BinaryIO) -> None:
+            table = arrow().table({name: file.column(group, name)})
+            with arrow().ipc.new_stream(copy, table.schema) as writer:
                 writer.write_table(table)
 
-        copy = arrow().memory_map(Scratch.copy(repr(place), write))
-        return arrow().ipc.open_stream(copy).read_all().column(0)
+        mapped = arrow().memory_map(Scratch.copy(repr(place), write))
+        return _Column(place, arrow().ipc.open_stream(mapped).read_all().column(0))
 
 
 _cells = _Cells()
 os.register_at_fork(after_in_child=_cells.__init__)  # type: ignore[misc]
 
 
-def cell(path: str, version: int, group: int, row: int, column: str) -> Any:
-    """As an Arrow scalar."""
-    return _cells.get((path, version, group, column), row)
+def cell(path: str, group: int, row: int, column: str) -> tuple[Any, int]:
+    """As an Arrow scalar, and the version of the file that it is from."""
+    return _cells.get(path, group, row, column)

@@ -31,7 +31,7 @@ def races(bench):
 
 
 def _datasets():
-    os.environ.update(USE_TORCH="0", HF_HUB_OFFLINE="1")
+    os.environ.update(USE_TORCH="0", HF_HUB_OFFLINE="1", HF_DATASETS_DISABLE_PROGRESS_BARS="1")
     import datasets
 
     return datasets
