@@ -179,7 +179,13 @@ locating = together(
         "A column or its number, a key of the metadata, or a field.  [default: by its name]",
     ),
     text("--speaker-column", "NAME", "Likewise."),
-    path("--texts", "texts_file", help="Transcripts: lines of a key and its text, or a folder."),
+    text("--key-column", "NAME", "Of a table.  [default: by its name]"),
+    path(
+        "--texts",
+        "texts_files",
+        help="Transcripts: lines of a key and a text, or a folder.",
+        multiple=True,
+    ),
     path("--join", help="Add the columns of this table, by key or file name.", multiple=True),
     flag("--no-text", help="Take no transcripts, and look for none."),
     text("--path-pattern", "PATTERN", "Metadata, label or split, as '{speaker}/{video}/*'."),
@@ -239,7 +245,7 @@ def open_dataset(
     sources: tuple[str, ...],
     keys_file: str | None = None,
     exclude_file: str | None = None,
-    texts_file: str | None = None,
+    texts_files: tuple[str, ...] = (),
     keys: tuple[str, ...] = (),
     **options: Any,
 ) -> "Dataset":
@@ -247,14 +253,14 @@ def open_dataset(
     from shardtool.dataset import Dataset
     from shardtool.sources.keyed import read_keys, read_texts
 
-    lists = [keys_file, exclude_file, texts_file]
+    lists = [keys_file, exclude_file, *texts_files]
     has_input = stat.S_IFMT(output.mode_of(sys.stdin)) in (stat.S_IFIFO, stat.S_IFREG)
     sources = sources or ("-" if "-" not in lists and has_input else ".",)
     if [*sources, *lists].count("-") > 1:
         raise click.UsageError("standard input can stand for only one thing")
     kept = [*keys, *read_keys(keys_file)] if keys_file else keys or None
     excluded = read_keys(exclude_file) if exclude_file else ()
-    texts = read_texts(texts_file, options["encoding"]) if texts_file else None
+    texts = read_texts(texts_files, options["encoding"]) if texts_files else None
     dataset = Dataset(*sources, keys=kept, exclude=excluded, texts=texts, **options)
     out = click.get_current_context().params.get("out") or "-"
     if out != "-" and storage.is_file(out):  # It is going to be replaced, so it must be no input.

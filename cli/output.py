@@ -22,7 +22,7 @@ _PROBLEMS_SHOWN = 20
 def input_files() -> list[str]:
     """Those that the running command's options name."""
     given = click.get_current_context().params
-    lists = (given.get(name) for name in ("keys_file", "exclude_file", "texts_file"))
+    lists = given.get("keys_file"), given.get("exclude_file"), *given.get("texts_files", ())
     return [*filter(None, lists), *given.get("join", ())]
 
 

@@ -67,6 +67,7 @@ class Dataset:
         audio_column: str | None = None,
         text_column: str | None = None,
         speaker_column: str | None = None,
+        key_column: str | None = None,
         times: Times | None = None,
         config: str | None = None,
         pair: str | Iterable[str] = (),

@@ -10,7 +10,9 @@ from ..base.errors import DataError
 from .ahead import ahead, meta_bytes
 from .meta import TEXT_KEYS, take_speaker
 from .probe import meta_of, text_of
+from .roles import extension
 from .sample import Sample
+from .timed_labels import TIMED_FORMATS, is_timed
 
 T = TypeVar("T")
 
@@ -32,10 +34,10 @@ class Naming(msgspec.Struct, frozen=True):
     def _with_usual_text(self, items: Iterable[T]) -> Iterator[T]:
         for item in items:
             if isinstance(item, Sample) and "txt" not in item.fields:
-                self._find_text(item)
+                self.find_text(item)
             yield item
 
-    def _find_text(self, sample: Sample) -> None:
+    def find_text(self, sample: Sample) -> None:
         """Where two usual names disagree, neither is taken."""
         if sample.roles.meta and not sample.roles.text:
             with suppress(DataError):  # It is reported when the sample is probed.
@@ -51,7 +53,7 @@ class Naming(msgspec.Struct, frozen=True):
             if self.text:
                 self._take_text(item, self.text)
             elif self.finds_text:
-                self._find_text(item)
+                self.find_text(item)
             if self.speaker:
                 speaker, meta = self._value(item, self.speaker), dict(meta_of(item, self.encoding))
                 meta[self.speaker] = speaker
@@ -64,6 +66,10 @@ class Naming(msgspec.Struct, frozen=True):
     def _take_text(self, sample: Sample, name: str) -> None:
         """A transcript that gives way is kept as `original_text`."""
         value, old = self._value(sample, name), sample.text
+        if name.lower() in sample.fields and (
+            extension(name.lower()) in TIMED_FORMATS or is_timed(value, "lab")
+        ):
+            raise DataError(f"{name} holds times, and is no plain transcript")
         if old is None and (stored := sample.roles.text):
             old = text_of(stored, sample.fields[stored], self.encoding)
         sample.set_text(None if value is None else _checked(value, name))

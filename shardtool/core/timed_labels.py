@@ -3,6 +3,9 @@
 import re
 from itertools import pairwise
 
+TIMED_FORMATS = ("stm", "textgrid", "srt", "vtt", "ctm", "rttm")
+"""Of timed transcripts. Of several for one recording, the earliest is read."""
+
 _NUMBER = r"\d+(?:[.,]\d+)?"
 _SPAN = rf"({_NUMBER})[ \t]+({_NUMBER})(?:\s|$)"
 _LABEL_FIRST = rf"\S+[ \t]+({_NUMBER})[ \t]+({_NUMBER})$"

@@ -71,7 +71,8 @@ class Columns(msgspec.Struct):
         as_json = [name for name, kind in meta.items() if kind is object]
         own = {
             "split": split,
-            "begins": f"{named.lower()}-",
+            "named": named,
+            "columns": list(kinds),
             "fields": list(self.fields),
             "json": as_json,
             "is_whole": self.meta.is_whole,

@@ -8,7 +8,8 @@ from ..base.errors import ShardtoolError
 from ..base.report import Note
 from ..core.roles import extension
 from ..core.sample import Item, Sample
-from . import timed, unread
+from ..core.timed_labels import TIMED_FORMATS
+from . import unread
 from .cells import describe
 from .corpus import Corpus, stem_of
 from .keyed import texts_in
@@ -16,22 +17,10 @@ from .matching import match, tail
 from .pairs import Pairs
 from .table import Table
 
-_FOR_ONE = ("txt", "lab", "json", *timed.FORMATS, *unread.OF_TRANSCRIPTS)
-_LISTS = (
-    "txt",
-    "text",
-    "csv",
-    "tsv",
-    "psv",
-    "json",
-    "jsonl",
-    "list",
-    "lst",
-    "data",
-    "trans",
-    "trn",
-)
-_OF_TRANSCRIPTS = re.compile(r"(?i)transcri|(?<![a-z])(texts?|trans|prompts|sentences)(?![a-z])")
+_FOR_ONE = ("txt", "lab", "json", *TIMED_FORMATS, *unread.OF_ONE_SAMPLE)
+_LIST = re.compile(r"(?i)[^.]*|.*\.(te?xt|[ctp]sv|jsonl?|li?st|data|trans|trn)")
+_LIST_OF_TEXTS = re.compile(r"(?i)transcri|(?<![a-z])(texts?|trans|prompts|sentences)(?![a-z])")
+_FOLDER_OF_TEXTS = re.compile(r"(?i)te?xt|trans|script|lab|prompt|sentence|caption|sub|ortho")
 _CHECKSUMS = re.compile(r"(?i)md5|sha\d|checksum")
 _MOST_LISTS = 64  # Of files that may be anything, so many are opened.
 
@@ -50,18 +39,24 @@ class Apart:
     def join(self) -> bool:
         """Whether any of those files names the samples. Stops if one does, and none is read."""
         self._take_files()
-        if not self._has_text():
-            self._take_lists()
-        if self._doubt and self._corpus.settings.stops_without_text and not self._has_text():
+        self._items = list(self._pairs.without_timed(self._items))
+        lists, must_stop = self._find_lists(), self._corpus.settings.stops_without_text
+        if lists and any(sample.roles.text for sample in self._samples.values()):
+            if must_stop:
+                cause = (
+                    f"the transcripts may be in {min(lists)}, or in files like {min(self._used)}"
+                )
+                raise ShardtoolError(cause, path=self._corpus.root, remedy="choose with --texts")
+        else:
+            self._take_texts(lists)
+        if self._doubt and must_stop and not any(map(_has_text, self._samples.values())):
             raise self._doubt
+        if self._used:
+            self._items.append(Note(f"files such as {min(self._used)} were joined by their names"))
         return bool(self._used or self._doubt)
 
     def __iter__(self) -> Iterator[Item]:
-        items = (i for i in self._items if not (isinstance(i, Note) and i.example in self._used))
-        return self._pairs.without_timed(items)
-
-    def _has_text(self) -> bool:
-        return any(s.roles.text or timed.is_timed(s) for s in self._samples.values())
+        return (i for i in self._items if not (isinstance(i, Note) and i.example in self._used))
 
     def _take_files(self) -> None:
         """Files named after one sample each become its fields, as if they lay beside it."""
@@ -80,32 +75,40 @@ class Apart:
                 self._suspect(what, "name the folder of transcripts with --texts")
                 continue
             for name, key in found.items():
-                self._attach(key, field, names[name])
+                folder = names[name].rpartition("/")[0]
+                own = [part for part in folder.split("/") if part not in key.split("/")]
+                if field in ("txt", "lab") and not _FOLDER_OF_TEXTS.search("/".join(own)):
+                    self._suspect(f"{names[name]} may be one", "name its folder with --texts")
+                else:
+                    self._attach(key, field, names[name])
 
     def _attach(self, key: str, field: str, name: str) -> None:
         if field not in (fields := self._samples[key].fields):
             fields[field] = self._corpus.files.locator(f"{self._corpus.root}/{name}")
             self._used.add(name)
 
-    def _take_lists(self) -> None:
-        """Lists of names and texts are read if their own names say what they are."""
+    def _find_lists(self) -> dict[str, Table]:
+        """Those of names and texts whose own names say what they are. Others are suspected."""
         stems, root = set(map(tail, self._samples)), self._corpus.root
-        lists, others = dict[str, Table](), iter(range(_MOST_LISTS))
+        lists, unread_lists, others = dict[str, Table](), [], iter(range(_MOST_LISTS))
         for name in sorted(set(self._strays) - self._used, key=lambda n: (n.count("/"), n)):
             ending, base = extension(name.lower()), name.rpartition("/")[2]
-            table, is_named = Table(self._corpus, f"{root}/{name}"), _OF_TRANSCRIPTS.search(base)
-            if ending in unread.OF_TRANSCRIPTS:
+            table = Table(self._corpus, f"{root}/{name}")
+            if ending in unread.OF_TRANSCRIPTS or re.search(r"(words|transcri).*\.xml$", name):
                 self._doubt = self._doubt or unread.in_unread_format(name, root)
-            elif ending in timed.LISTS:
+            elif ending in ("stm", "ctm", "rttm"):
                 self._take_timed_list(name, ending)
-            elif (ending not in _LISTS and "." in base) or _CHECKSUMS.search(base):
+            elif not _LIST.fullmatch(base) or _CHECKSUMS.search(base):
                 continue
-            elif is_named and _is_plain_list(table.head, stems):
+            elif _LIST_OF_TEXTS.search(base) and _is_plain_list(table.head, stems):
                 lists[name] = table
             elif next(others, None) is not None and _names_samples(table, stems):
-                self._suspect(f"{name} names them", _way_to_read(table, stems))
+                unread_lists.append((name, _way_to_read(table, stems)))
             table.forget_head()
-        self._take_texts(lists)
+        if unread_lists:
+            names = ", ".join(name for name, _ in unread_lists)
+            self._suspect(f"they are named in {names:.300}", unread_lists[0][1])
+        return lists
 
     def _take_texts(self, lists: dict[str, Table]) -> None:
         texts: dict[str, str] = {}
@@ -129,11 +132,20 @@ class Apart:
         lines = Table(self._corpus, f"{self._corpus.root}/{name}").lines()
         cells = (line.split(None, 2) for _, line in lines)
         recordings = {each[format == "rttm"] for each in cells if len(each) > 2}
-        for key in match(recordings, self._samples).keys.values():
+        found, doubts = match(recordings, self._samples)
+        for names, keys in doubts:
+            self._suspect(f"{names[0]} in {name} may be {' or '.join(keys[:2])}", "edit it")
+        for recording, key in found.items():
+            self._corpus.listed_as[key] = recording
             self._attach(key, format, name)
 
     def _suspect(self, what: str, way: str) -> None:
         self._doubt = self._doubt or unread.passed_over(what, way, self._corpus.root)
+
+
+def _has_text(sample: Sample) -> bool:
+    timed = (extension(name) for name in sample.fields if extension(name) != "rttm")
+    return bool(sample.roles.text) or not set(timed).isdisjoint(TIMED_FORMATS)
 
 
 def _is_plain_list(lines: list[str], stems: set[str]) -> bool:
@@ -144,10 +156,11 @@ def _is_plain_list(lines: list[str], stems: set[str]) -> bool:
 
 
 def _names_samples(table: Table, stems: set[str]) -> bool:
-    """Plain numbers may be anything, so they count only at the start of a line."""
+    """And says more. Plain numbers may be anything, so they count only at the start of a line."""
     for line in table.head:
         words = re.findall(r"[^\s,;|\"'()\[\]{}:=]+", line)
-        if any(tail(w) in stems and not (place and w.isdecimal()) for place, w in enumerate(words)):
+        names = (word for place, word in enumerate(words) if not (place and word.isdecimal()))
+        if len(words) > 1 and not stems.isdisjoint(map(tail, names)):
             return True
     return False
 
@@ -158,6 +171,8 @@ def _way_to_read(table: Table, stems: set[str]) -> str:
         return "make it JSON lines for --join"
     if _is_plain_list(table.head, stems) and tail(table.head[0].split()[0]) in stems:
         return "read it with --texts"
+    if len(first) == 1 and not table.is_json:
+        return "make each line a name, a tab and the text, and read it with --texts"
     if table.is_json or not any(tail(cell.strip()) in stems for cell in first):
         return "read it with --join"
     return "give it a header, such as key,text, and read it with --join"

@@ -115,7 +115,7 @@ class Parts:
 
     def _require_one_text(self, sample: Sample, text: object) -> None:
         """This finds times under any name."""
-        files = tuple((f.path, f.member or f.cell, f.channel) for f in sample.fields.values())
+        files = tuple((f.path, f.cell or f.member, f.channel) for f in sample.fields.values())
         if self._texts.setdefault(files, text) != text and not self._table.settings.times:
             raise ShardtoolError(
                 "several rows give one file different texts, and no segment",
@@ -196,6 +196,9 @@ def read(
         return flat.read(table, found, bases)
     is_stored = bool(first) and STORED in first[0]
     audio_column = STORED if is_stored else settings.audio_column
+    key_column = key_column and (settings.key_column or key_column)
+    if key_column == settings.key_column and first and not first_named([*first[0]], key_column):
+        raise rows.no_column(table, "key", list(first[0]))
     named = audio_column, settings.text_column, settings.speaker_column, key_column
     values = first[0].values() if first and not is_stored else ()
     is_nested = any(isinstance(value, dict | list) for value in values)
@@ -208,6 +211,7 @@ def read(
         return table.sample(row.get(column or ""), bases, None, confined)
 
     parts = Parts(table, first, main_sample)
+    takes_any_key = settings.key_column or not is_audiofolder
 
     def make(row: Row) -> Sample:
         columns = columns_of(tuple(row), *named)
@@ -230,7 +234,7 @@ def read(
             _add_transcript_file(table, sample)
         split = str(row.pop(columns.split)) if columns.split and row[columns.split] else None
         key = str(row[columns.key] or "") if columns.key else ""
-        if columns.key and key and (not is_audiofolder or _is_named_for(key, name, split, table)):
+        if columns.key and key and (takes_any_key or _is_named_for(key, name, split, table)):
             sample.key = make_key(str(row.pop(columns.key)))
         elif is_audiofolder:
             sample.split = split_of(sample.key.rpartition("/")[0]) or table.split

@@ -40,6 +40,8 @@ class Corpus:
         self.settings = settings
         self.files = files
         self.notes: list[Note] = []
+        self.listed_as: dict[str, str] = {}
+        """By key, what a list of cues calls a recording."""
         self._inside = self.root + "/"
         self._visited: set[str] = set()
         """Folders beyond the walk that rows led to. Only their audio is accounted for."""
@@ -197,7 +199,7 @@ class Corpus:
             _store_as_cut(sample, name, info)
 
     def _measure(self, name: str, field: Field) -> AudioInfo:
-        place = field.path, field.member or field.cell, field.command
+        place = field.path, field.cell or field.member, field.command
         if place not in self._recordings:
             field = copy(field)
             field.span = (0, 0)  # Has a command's output or a zip's member kept for the segments.

@@ -112,16 +112,16 @@ def _subtitles(text: str, format: str) -> Cues:
     return [*(DataError(f"no cue: {i.lines[0]!r:.60}", line=i.line) for i in skipped), *cues]
 
 
-def _repeated(before: list[str], lines: list[str]) -> int:
-    """How many lines at the top were at the bottom of the cue before."""
-    return int(bool(before) and lines[:1] == before[-1:])
+def _repeated(before: list[str], lines: list[str]) -> bool:
+    """Whether the top line was at the bottom of the cue before."""
+    return bool(before) and lines[:1] == before[-1:]
 
 
 def _is_rolling(cues: list[list[str]]) -> bool:
     """As YouTube's own captions are, where each line moves up to make room for the next."""
     pairs = list(pairwise(cues))
     moves_up = any(_repeated(*pair) and len(pair[1]) > 1 for pair in pairs)
-    return moves_up and mostly(bool(_repeated(*pair)) for pair in pairs)
+    return moves_up and mostly(_repeated(*pair) for pair in pairs)
 
 
 def _textgrid(text: str, wanted: str | None) -> Cues:
@@ -132,7 +132,9 @@ def _textgrid(text: str, wanted: str | None) -> Cues:
     units = {name: re.fullmatch(_SMALLER_UNITS, name) for name in tiers}
     of_words = [name for name, unit in units.items() if unit and unit[2].lower().startswith("w")]
     chosen = [wanted] if wanted else [name for name in tiers if not units[name]] or of_words
-    is_doubtful = bool(tiers) and not chosen
+    # Beside a tier called `text`, another may as well hold comments as be a speaker's.
+    is_general = any(re.fullmatch(_NO_SPEAKER, name) for name in chosen)
+    is_doubtful = (bool(tiers) and not chosen) or (is_general and len(chosen) > 1)
     for one, other in combinations(chosen, 2):
         edges, others = ({entry[0] for entry in tiers[name]} for name in (one, other))
         is_doubtful |= 2 * len(edges & others) > min(len(edges), len(others))

@@ -6,12 +6,13 @@ from typing import Any
 
 import msgspec
 
-from ..base.errors import DataError, UsageError
+from ..base.errors import DataError, ShardtoolError, UsageError
 from ..base.text import parse_json
 from ..core.field import Field
+from ..core.meta import TEXT_KEYS
 from ..core.roles import roles_of
 from ..core.sample import make_key
-from ..storage.columnar import Columnar, arrow, arrow_errors, open_columnar
+from ..storage.columnar import Columnar, arrow, arrow_errors, as_plain, open_columnar
 from . import columns, rows
 from .corpus import stem_of
 from .labels import class_field
@@ -36,7 +37,8 @@ def holds_bytes(kind: Any) -> bool:
     kind = getattr(kind, "storage_type", kind)
     is_binary = re.match(r"(large_|fixed_size_)?binary", str(kind)) is not None
     parts = (kind.field(n).type for n in range(kind.num_fields))
-    return is_binary or _is_waveform(kind) or any(map(holds_bytes, parts))
+    is_file = _parts(kind) == {"bytes", "path"}  # Its bytes may all be null, and so have no type.
+    return is_binary or is_file or _is_waveform(kind) or any(map(holds_bytes, parts))
 
 
 def _parts(kind: Any) -> set[str]:
@@ -83,10 +85,16 @@ def values_of(file: Columnar, group: int, name: str) -> list[Any]:
     return [content | {"path": path} for path in paths]
 
 
+def _portable(path: str | None) -> str | None:
+    """A cell's path, without the folders of whoever wrote it if it is absolute."""
+    path = (path or "").replace("\\", "/").removeprefix("./")
+    return (path.rpartition("/")[2] if re.search(r"^/|:|\.\.", path) else path) or None
+
+
 def name_in(value: Any) -> str | None:
     """What an id, or the path of a cell's audio, gives as a key."""
     if isinstance(value, dict):
-        return stem_of(re.split(r"[/\\]", value.get("path") or "")[-1]) or None
+        return stem_of(_portable(value.get("path")) or "") or None
     name = str(value).strip().strip("/") if type(value) in (str, int) else ""
     return (stem_of(name) if is_audio_name(name) else name) or None
 
@@ -100,10 +108,12 @@ class Embedded:
         self._file = open_columnar(table.path)
         self._names: list[str] = self._file.schema.names
         marks = self._file.schema.metadata or {}
-        self.own: Row | None = parse_json(marks[OWN].decode()) if OWN in marks else None
+        own = parse_json(marks.get(OWN, b"{}").decode())
+        self.own: Row | None = own if own.get("columns") == self._names else None
         described = parse_json(marks.get(b"huggingface", b"{}").decode())
         self._features: Row = described.get("info", {}).get("features") or {}
         self._heavy = [each.name for each in self._file.schema if holds_bytes(each.type)]
+        self._heavy = [name for name in self._heavy if self.own or name.lower() not in TEXT_KEYS]
         self._has_several = sum(map(self._is_audio_feature, self._heavy)) > 1
         features = ((n, f) for n, f in self._features.items() if isinstance(f, dict))
         self._classes = {n: f["names"] for n, f in features if f.get("_type") == "ClassLabel"}
@@ -142,8 +152,10 @@ class Embedded:
             if self._file.is_filled(group, name):
                 return [_UNREAD] * self._file.sizes[group]
             return [_UNREAD if cell.is_valid else None for cell in self._file.column(group, name)]
-        values = values_of(self._file, group, name)
-        return values if name in self._heavy else list(msgspec.to_builtins(values))
+        if name in self._heavy:
+            return values_of(self._file, group, name)
+        values = self._file.column(group, name)
+        return as_plain(values.cast("string") if holds_bytes(values.type) else values)
 
     def _row(self, cells: Row, group: int, place: int, number: int) -> Row:
         key = name_in(cells[self._key]) if self._key else None
@@ -151,7 +163,7 @@ class Embedded:
         found: dict[tuple[str, str], Field] = {}
         for name in (*self._heavy, *self._arrays):
             rest = self._take(cells[name], (group, place, name), found)
-            cells[name] = _TAKEN if rest is None else msgspec.to_builtins(rest)
+            cells[name] = _TAKEN if rest is None else msgspec.to_builtins(rest, enc_hook=str)
         fields = self._named(found, cells, key)
         self._name_classes(cells, fields)
         if isinstance(cells.get("json"), dict):  # As the Hub converts a WebDataset.
@@ -160,7 +172,7 @@ class Embedded:
         for name, cell in cells.items():
             if name == self._main:
                 row[columns.STORED] = Stored(key, fields)
-            elif cell is not _TAKEN and name not in (self._key, "__url__"):
+            elif cell is not _TAKEN and name != self._key and (name != "__url__" or self.own):
                 row[name] = cell
         row.setdefault(columns.STORED, Stored(key, fields))
         return row
@@ -174,7 +186,7 @@ class Embedded:
             if isinstance(value, dict):
                 value, path, place = value["bytes"], value.get("path"), (*place, "bytes")
             if value is not None:
-                field = Field(self._table.path, cell=place)
+                field = Field(self._table.path, member=_portable(path), cell=place)
                 found[label, self._ending(label, path, field)] = field
             elif path:
                 path, field = self._file_named(label, path)
@@ -219,10 +231,13 @@ class Embedded:
         if self._main is not None and self._main not in self._heavy:
             path, field = self._file_named(self._main, cells[self._main])
             found[self._main, self._table.corpus.audio_name(path, field)] = field
-        fields = {}
+        fields: dict[str, Field] = {}
         for (label, ending), field in found.items():
             start = "" if label == self._main else re.sub(r"[^\w.-]", "_", label.lower())
-            fields[".".join(filter(None, (start, ending)))] = field
+            if fields.setdefault(name := ".".join(filter(None, (start, ending))), field) != field:
+                raise ShardtoolError(
+                    f"two columns would be the field {name}", path=self._table.path
+                )
         is_expected = self._main is not None and self.own is None
         if not fields or (is_expected and not roles_of(tuple(fields)).audio):
             raise DataError("the row has no audio", key=key)

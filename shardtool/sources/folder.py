@@ -136,11 +136,11 @@ class _Reader:
         return bool(self._tables)
 
     def _note_twins(self, step: Step) -> None:
-        paired = self.settings.pair or PAIRED
-        if isinstance(step, Folder) and self._kind != "audiofolder" and "/" in "".join(step.names):
+        are_classes = self._kind == "audiofolder" or "{label}" in (self.settings.path_pattern or "")
+        if isinstance(step, Folder) and not are_classes and "/" in "".join(step.names):
             from .twins import twins_in
 
-            self._twins |= twins_in(step.prefix, step.names, paired)
+            self._twins |= twins_in(step.prefix, step.names, self.settings.pair or PAIRED)
 
     def _rivals(self, kind: str) -> list[str]:
         """The layouts found that do not give way to `kind`. Naming a column asks for a table."""

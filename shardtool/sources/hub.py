@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from functools import partial
 from typing import Any
 
 from ..base.errors import DataError, ShardtoolError, UsageError, import_extra
@@ -10,6 +11,8 @@ from ..base.text import parse_json
 from .patterns import glob_regex
 from .splits import PART_NUMBER, as_split, split_in
 from .table import Table
+
+_UNLISTED = "Parquet or Arrow file(s) left out, as the card does not list them"
 
 _Configurations = dict[str, list[Table]]
 
@@ -23,11 +26,37 @@ def choose(tables: list[Table]) -> list[Table]:
             by_card[card.path if card else ""].append(table)
     chosen = []
     for path, some in by_card.items():
-        configurations, default = (
-            _by_card(Table(some[0].corpus, path), some) if path else ({}, None)
-        )
+        corpus = some[0].corpus
+        name_splits(some)
+        configurations, default = _by_card(Table(corpus, path), some) if path else ({}, None)
+        listed = {table.path for tables in configurations.values() for table in tables}
+        for table in some:
+            corpus.take(table.path)
+            if listed and table.path not in listed:
+                corpus.notes.append(Note(_UNLISTED, corpus.below(table.path), matters=True))
         chosen += _one_of(configurations or _by_folder(some), default)
+    for table in chosen:
+        if found := re.fullmatch(r"(.*-)\d{5}(-of-(\d{5}))\D*", table.path):
+            table.corpus.once(found[1], partial(_note_missing, table, found[1], int(found[3])))
     return chosen
+
+
+def _note_missing(table: Table, start: str, count: int) -> None:
+    """Of `train-00000-of-00003.parquet` and the rest. Many download only a few on purpose."""
+    names, begins = table.corpus.names_in(table.folder), start[len(table.folder) + 1 :].lower()
+    there = sum(re.match(rf"{re.escape(begins)}\d+-of-", name) is not None for name in names)
+    if there < count:
+        what = f"only {there:,} of the {count:,} files {table.corpus.below(start)}* are there"
+        table.corpus.notes.append(Note(what, matters=True))
+
+
+def name_splits(tables: list[Table]) -> None:
+    """Any name before `-00000-of-00002` is a split's, if not all files have the same."""
+    names = [re.sub(PART_NUMBER, "", table.name.rpartition(".")[0]) for table in tables]
+    differ = len(set(names)) > 1
+    for table, name in zip(tables, names, strict=True):
+        is_split = differ and "-of-" in table.name
+        table.split = split_in(table.name) or (as_split(name) if is_split else table.split)
 
 
 def _is_listed(table: Table) -> bool:
@@ -65,7 +94,7 @@ def _by_card(card: Table, tables: list[Table]) -> tuple[_Configurations, str | N
                 for table in tables:
                     if re.fullmatch(regex, table.path[len(card.folder) + 1 :]):
                         configurations[name].append(own := Table(table.corpus, table.path))
-                        own.split = as_split(split) if split else _split_of(table, tables)
+                        own.split = as_split(split) if split else table.split
     except (AttributeError, LookupError, TypeError) as error:
         raise DataError(f"its `configs` cannot be read: {error}", path=card.path) from None
     return configurations, default
@@ -98,22 +127,12 @@ def _by_folder(tables: list[Table]) -> _Configurations:
     """Folders that have the same splits are configurations."""
     by_folder, folders_of = defaultdict[str, list[Table]](list), defaultdict[str, set[str]](set)
     for table in tables:
-        table.split = _split_of(table, tables)
         parts = table.corpus.below(table.folder + "/").split("/")[:-1]
         name = "/".join(part for part in parts if part != "data" and as_split(part) != table.split)
         by_folder[name or "default"].append(table)
         folders_of[table.split or ""].add(name)
     are_alike = any(split and len(names) > 1 for split, names in folders_of.items())
     return by_folder if are_alike or tables[0].settings.config else {"": tables}
-
-
-def _split_of(table: Table, among: list[Table]) -> str | None:
-    """Any name before `-00000-of-00002` is a split's, if not all files have the same."""
-    name = re.sub(PART_NUMBER, "", table.name.rpartition(".")[0])
-    differs = not (among[0].name.startswith(name) and among[-1].name.startswith(name))
-    return split_in(table.name) or (
-        as_split(name) if differs and "-of-" in table.name else table.split
-    )
 
 
 def _one_of(configurations: _Configurations, default: str | None) -> list[Table]:
@@ -129,8 +148,6 @@ def _one_of(configurations: _Configurations, default: str | None) -> list[Table]
         remark = f"the configuration {wanted} was read; --config chooses among {names:.200}"
         corpus.notes.append(Note(remark, matters=True))
     chosen = configurations[wanted or next(iter(configurations))]
-    for table in (table for tables in configurations.values() for table in tables):
-        corpus.take(table.path)
     if len({table.path for table in chosen}) < len(chosen):
         raise ShardtoolError("its card gives some files to several splits", path=corpus.root)
     return chosen

@@ -1,6 +1,7 @@
 """A table whose rows add to the samples that they name."""
 
 import os
+import re
 
 from msgspec.structs import replace
 
@@ -13,10 +14,11 @@ from .settings import Settings
 from .table import Table
 
 _NAMING = ("key", *columns.AUDIO_COLUMNS, *columns.ID_COLUMNS, "name")
+_NAME_LIKE = re.compile(r"(?i)\D*(name|file|path|key|utterance|clip|stem|recording|video|sample)s?")
 
 
 class Joined:
-    """Its rows are named by the column with the most usual name, or else by the first."""
+    """Its rows are named by the column with the most usual name, or else by one like those."""
 
     def __init__(self, path: str, settings: Settings) -> None:
         self.path = storage.absolute(path)
@@ -30,7 +32,10 @@ class Joined:
         self.text, self.speaker = named.text, named.speaker
         if self.text and not settings.text_column:
             columns.check_rivals(table, first, self.text, list(names))
-        key = columns.first_named(names, *_NAMING) or next(iter(names), "")
+        key = columns.first_named(names, *_NAMING) or next(filter(_NAME_LIKE.fullmatch, names), "")
+        if not key or len(names) < 2:
+            cause = "it needs a header, with a column that names the samples and another"
+            raise DataError(cause, path=self.path, remedy="name that column `key`")
         self.rows: dict[str, rows.Row] = {}
         for line, row in found:
             try:
@@ -39,8 +44,6 @@ class Joined:
                 self._add(row.pop(key, None), row, named.split)
             except DataError as error:
                 raise error.at(path=self.path, line=line) from None
-        if len(names) < 2:
-            raise DataError("it needs a header, a column of keys and another", path=self.path)
 
     def left_of(self, settings: Settings) -> Settings:
         """A column that an option names is this table's, if it has one."""
@@ -52,6 +55,7 @@ class Joined:
     def _add(self, name: object, row: rows.Row, split: str | None) -> None:
         if type(name) not in (str, int) or not (name := str(name).strip()):
             raise DataError("the row names no sample")
+        row = {column: cell for column, cell in row.items() if cell not in (None, "")}
         if self.speaker in row:
             take_speaker(row, self.speaker)
         if self.text != "text" and "text" in row:

@@ -34,21 +34,26 @@ def read_keys(path: str) -> list[str]:
     return [line for _, line in _lines(path, None)]
 
 
-def read_texts(path: str, encoding: str | None = None) -> dict[str, str]:
+def read_texts(paths: Iterable[str], encoding: str | None = None) -> dict[str, str]:
     """Each key's text, which follows it after a tab, or else a space, as in Kaldi's `text`.
 
     Of a folder, the text of each `.txt` and `.lab` below it.
     """
     codec_of(encoding)  # Refuses an unknown one.
-    is_folder = path != "-" and storage.is_folder(storage.absolute(path))
-    texts = _of_folder(path, encoding) if is_folder else texts_in(_lines(path, encoding), path)
-    if not texts:
-        raise DataError("it has no .txt or .lab" if is_folder else "it is empty", path=path)
+    texts: dict[str, str] = {}
+    for path in paths:
+        is_folder = path != "-" and storage.is_folder(storage.absolute(path))
+        more = _of_folder(path, encoding) if is_folder else texts_in(_lines(path, encoding), path)
+        if not more:
+            raise DataError("it has no .txt or .lab" if is_folder else "it is empty", path=path)
+        for key in (key for key in more if texts.setdefault(key, more[key]) != more[key]):
+            raise DataError(f"{key} is given two texts", path=path)
     return texts
 
 
 def _of_folder(folder: str, encoding: str | None) -> dict[str, str]:
     from ..core.probe import text_of
+    from ..core.timed_labels import is_timed
     from .files import DISK
     from .pairs import Listing, ignored
     from .walk import walk
@@ -61,6 +66,8 @@ def _of_folder(folder: str, encoding: str | None) -> dict[str, str]:
             if name.lower().endswith((".txt", ".lab")) and ignored(name).matters:
                 try:
                     texts[name] = text_of(name, DISK.locator(f"{root}/{name}"), encoding)
+                    if is_timed(texts[name], name[-3:].lower()):
+                        raise DataError("it holds timed labels, which are no transcript")
                 except DataError as error:
                     raise error.at(path=f"{root}/{name}") from None
     return texts
@@ -70,6 +77,11 @@ def texts_in(lines: Iterable[tuple[int, str]], path: str) -> dict[str, str]:
     texts: dict[str, str] = {}
     for number, line in lines:
         key, *text = map(str.strip, line.strip().split("\t" if "\t" in line else None, 1))
+        if text and "\t" in text[0]:
+            remedy = "give it a header, and read it with --join"
+            raise DataError(
+                "the line has more than two cells", path=path, line=number, remedy=remedy
+            )
         if not text or texts.setdefault(key, text[0]) != text[0]:
             cause = f"{key} is given two texts" if text else "no text follows a space or tab"
             raise DataError(cause, path=path, line=number, remedy="write a key and its text")

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from os.path import dirname
 from typing import NamedTuple
 from unicodedata import normalize
 
@@ -33,14 +34,22 @@ class Matches(NamedTuple):
     """Names and keys that end alike, but not one to one."""
 
 
-def match(names: Iterable[str], keys: Iterable[str]) -> Matches:
-    """By the whole key, or else by the file's stem and as few folders as make that unique."""
+def match(names: Iterable[str], keys: Iterable[str], folders: Iterable[str] = ()) -> Matches:
+    """By the whole key, or else by the file's stem and as few folders as make that unique.
+
+    A name in a folder that only other samples have, be they in `folders`, means none.
+    """
     names, keys = list(names), list(keys)
     known, found, doubts = set(keys), dict[str, str](), list[_Alike]()
     for name in names:
         if (key := next((key for key in spellings(name) if key in known), None)) is not None:
             found[name] = key
     taken = set(found.values())
+    folders = {part for path in {*folders, *map(dirname, keys)} for part in path.split("/")} - {""}
+
+    def agree(name: str, key: str) -> bool:
+        parts, own = (spellings(each)[-1].split("/") for each in (name, key))
+        return parts[-len(own) :] == own or set(parts[:-1]).intersection(folders) <= set(own)
 
     def pair_off(names: list[str], keys: list[str], depth: int) -> None:
         for alike_names, alike_keys in _by_tail(names, keys, depth):
@@ -48,7 +57,7 @@ def match(names: Iterable[str], keys: Iterable[str]) -> Matches:
             if not free or taken.issuperset(alike_keys):
                 continue
             if len(alike_names) == len(alike_keys) == 1:
-                found[free[0]] = alike_keys[0]
+                found.update([(free[0], alike_keys[0])] * agree(free[0], alike_keys[0]))
                 continue
             has_more = all(any(n.count("/") >= depth for n in each) for each in (free, alike_keys))
             if has_more:

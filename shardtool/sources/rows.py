@@ -126,13 +126,15 @@ def json_items(table: Table, within: str | None) -> Rows:
 
 
 def _parquet_rows(table: Table) -> Rows:
-    from ..storage.columnar import arrow_errors, parquet
+    from ..storage.columnar import arrow_errors, as_plain, parquet
 
     (field := table.field()).peek()
     with arrow_errors(table.path):
         file = parquet().ParquetFile(storage.window(field.read_at, field.size or 0))
-        batches = (batch.to_pylist() for batch in file.iter_batches(1024))
-        yield from enumerate(map(msgspec.to_builtins, chain.from_iterable(batches)), 1)
+        names = file.schema_arrow.names
+        batches = (zip(*map(as_plain, b.columns), strict=True) for b in file.iter_batches(1024))
+        for number, cells in enumerate(chain.from_iterable(batches), 1):
+            yield number, dict(zip(names, cells, strict=True))
 
 
 def of_table(

@@ -27,6 +27,7 @@ WITH_COLUMNS = (*_HEADED, "ljspeech", "wenet", "nemo")
 _KINDS_THAT_TAKE = {
     "root": (*WITH_COLUMNS, "kaldi", "lhotse", "manifest", "list"),
     "audio_column": _HEADED,
+    "key_column": _HEADED,
     "times": (*WITH_COLUMNS, "pairs", "audio file"),
     "config": ("parquet",),
     "pair": ("pairs",),
@@ -45,6 +46,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     audio_column: str | None = None
     text_column: str | None = None
     speaker_column: str | None = None
+    key_column: str | None = None
     times: Times | None = None
     """What a table's columns of starts and ends hold."""
     config: str | None = None
@@ -83,7 +85,8 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def names_columns(self) -> bool:
-        return bool(self.audio_column or self.text_column or self.speaker_column or self.times)
+        columns = self.audio_column, self.text_column, self.speaker_column, self.key_column
+        return any(columns) or bool(self.times)
 
     @property
     def stops_without_text(self) -> bool:
@@ -93,7 +96,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def finds_labels(self) -> bool:
         """Folders of audio that has transcripts are more likely speakers or books than classes."""
-        return not (self.drop_labels or self.no_text or self.path_pattern or self.is_given_text)
+        return not (self.drop_labels or self.path_pattern or self.is_given_text)
 
     def naming(self, finds_text: bool = False) -> Naming:
         finds_text = finds_text and not self.no_text

@@ -1,5 +1,6 @@
 """A recording with a timed transcript and no plain one gives a sample for each cue."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from copy import copy
 from functools import lru_cache
@@ -8,47 +9,52 @@ from typing import TYPE_CHECKING, cast
 
 from ..base.errors import DataError, ShardtoolError, UsageError
 from ..base.report import Note
+from ..core.meta import TEXT_KEYS
 from ..core.naming import Naming
 from ..core.probe import meta_of, text_of
 from ..core.roles import extension
 from ..core.sample import Item, Sample
-from .matching import tail
+from ..core.timed_labels import TIMED_FORMATS
+from .matching import match
 from .settings import Settings
 
 if TYPE_CHECKING:
     from .corpus import Corpus
     from .cues import Cue, Cues
 
-FORMATS = ("stm", "textgrid", "srt", "vtt", "ctm", "rttm")
-"""Of several for one recording, the earliest is read."""
-LISTS = ("stm", "ctm", "rttm")
-"""These may list many recordings."""
-
 _LEFT_OUT = "file(s) about a whole recording left out of its cues"
 
 
 @lru_cache(maxsize=256)
 def timed_among(fields: tuple[str, ...]) -> list[str]:
-    timed = [name for name in fields if extension(name) in FORMATS]
-    return sorted(timed, key=lambda name: FORMATS.index(extension(name)))
+    timed = [name for name in fields if extension(name) in TIMED_FORMATS]
+    return sorted(timed, key=lambda name: TIMED_FORMATS.index(extension(name)))
 
 
-def is_timed(sample: Sample) -> bool:
-    roles = sample.roles
-    return bool(timed_among(tuple(sample.fields)) and roles.audio and not roles.text)
+def _is_cued(sample: Sample, naming: Naming) -> bool:
+    """Turns with no text give way to a transcript in the JSON, or wherever an option names one."""
+    timed, roles = timed_among(tuple(sample.fields)), sample.roles
+    if not (timed and roles.audio):
+        return False
+    if (naming.text or "").lower() in timed:
+        return True
+    if extension(timed[0]) == "rttm" and not naming.text:
+        naming.find_text(sample)
+    return not (sample.roles.text or (naming.text and extension(timed[0]) == "rttm"))
 
 
 class Cutter:
     def __init__(self, corpus: "Corpus") -> None:
         self._corpus, self._settings = corpus, corpus.settings
-        self._parsed: tuple[object, dict[str | None, Cues]] = None, {}
+        self._lists: dict[object, dict[str | None, Cues]] = {}
+        """The cues in files of several recordings."""
 
     def samples(self, whole: Sample) -> Iterator[Item]:
-        name = self._chosen(whole)
-        path = whole.fields[name].path
+        name = path = None
         try:
+            path = whole.fields[name := self._chosen(whole)].path
             cues = self._cues(whole, name)
-            meta, channels = meta_of(whole, self._settings.encoding), self._channels(whole, cues)
+            channels, meta = self._channels(whole, cues), _shared(whole, self._settings.encoding)
         except DataError as error:
             yield whole.locate(error, name)
             return
@@ -72,30 +78,38 @@ class Cutter:
             return wanted
         if wanted and extension(timed[0]) != "textgrid":
             cause = f"no timed transcript is named {wanted} (there are: {', '.join(timed)})"
-            raise ShardtoolError(cause, key=whole.key)
+            raise DataError(cause)
         if len({name.rpartition(".")[0] for name in timed if extension(name) != "rttm"}) > 1:
             cause = f"the transcript may be {' or '.join(timed)}"
             raise ShardtoolError(cause, key=whole.key, remedy="choose with --text-column")
         return timed[0]
 
     def _cues(self, whole: Sample, name: str) -> "Cues":
-        field, format = whole.fields[name], extension(name)
-        if self._parsed[0] != (place := (field.path, field.member)):
-            from .cues import parse
+        from .cues import parse
 
-            wanted = self._settings.text_column
-            tier = None if not wanted or wanted.lower() == name else wanted
-            by_recording: dict[str | None, Cues] = {}
-            for cue in parse(format, text_of(name, copy(field), self._settings.encoding), tier):
-                recording = None if isinstance(cue, DataError) else cue.recording
-                by_recording.setdefault(recording and tail(recording), []).append(cue)
-            self._parsed = place, by_recording
-        listed = self._parsed[1]
-        unnamed, named = listed.pop(None, []), [*listed]
-        own = listed.get(tail(whole.key), listed[named[0]] if len(named) == 1 else [])
-        if not (cues := unnamed + own):
+        field, settings = whole.fields[name], self._settings
+        if (listed := self._lists.get(place := (field.path, field.member))) is None:
+            tier = None if (settings.text_column or name).lower() == name else settings.text_column
+            listed = {}
+            for cue in parse(extension(name), text_of(name, copy(field), settings.encoding), tier):
+                listed.setdefault(getattr(cue, "recording", None), []).append(cue)
+            if len(listed) > 1:
+                self._lists[place] = listed
+        unnamed = listed.pop(None, [])
+        own = self._corpus.listed_as.get(whole.key) or self._named_for(whole, listed)
+        if not (cues := unnamed + listed.get(own, [])):
             raise DataError("it has no cue" + " for this recording" * bool(listed))
         return cues
+
+    def _named_for(self, whole: Sample, listed: Iterable[str | None]) -> str | None:
+        """A file of the recording's name may call it anything but another recording beside it."""
+        names, audio = list(filter(None, listed)), whole.fields[whole.field_name(None)]
+        if own := next(iter(match(names, [whole.key]).keys), None):
+            return own
+        folder, _, name = (audio.path or "").rpartition("/")
+        is_alone = len(names) == 1
+        is_other = is_alone and self._corpus.has(f"{folder}/{names[0]}.{extension(name)}")
+        return names[0] if is_alone and not is_other else None
 
     def _channels(self, whole: Sample, cues: "Cues") -> dict[str | None, int]:
         """Where all cues have one channel, that is only the format's habit, and all are kept."""
@@ -140,6 +154,16 @@ class Cutter:
         return describe(sample, cue.text, meta | own)
 
 
+def _shared(whole: Sample, encoding: str | None) -> dict[str, object]:
+    """The recording's metadata, but for its text and its lists of words or segments."""
+    return {
+        name: value
+        for name, value in meta_of(whole, encoding).items()
+        if name.lower() not in TEXT_KEYS
+        and not (isinstance(value, list) and any(isinstance(item, dict) for item in value[:1]))
+    }
+
+
 def completed(
     items: Iterable[Item], settings: Settings, corpus: Callable[[], "Corpus"]
 ) -> Iterator[Item]:
@@ -152,8 +176,10 @@ def completed(
                 items = chain([item], items)
                 break
             yield item
-    has_timed = has_pairs = False
-    for is_cued, run in groupby(items, lambda item: type(item) is Sample and is_timed(item)):
+    has_timed, paired = False, set[str]()
+    for is_cued, run in groupby(
+        items, lambda item: type(item) is Sample and _is_cued(item, naming)
+    ):
         has_timed |= is_cued
         if is_cued and settings.times != "metadata" and not settings.no_text:
             cutter = cutter or Cutter(corpus())
@@ -162,9 +188,10 @@ def completed(
         else:
             made = naming.apply(run)
         for item in made:
-            has_pairs = has_pairs or (type(item) is Sample and len(item.roles.audio) > 1)
+            if settings.pair and type(item) is Sample and len(item.roles.audio) > 1:
+                paired.update(name.rpartition(".")[0] for name in item.roles.audio)
             yield item
     if settings.times and not (has_timed and settings.times == "metadata"):
         raise UsageError("--times is for a table, or as `metadata` for timed transcripts")
-    if settings.pair and not has_pairs:
-        raise UsageError(f"--pair finds no files or folders named {' and '.join(settings.pair)}")
+    if lost := [word for word in settings.pair if re.sub("[- ]", "_", word) not in paired]:
+        raise UsageError(f"--pair finds no files or folders named {' and '.join(lost)}")

@@ -14,7 +14,7 @@ Twins = dict[str, tuple[str, str]]
 
 def twins_in(prefix: str, names: list[str], paired: tuple[str, ...]) -> Twins:
     """Those of a folder's folders whose names differ only in these words."""
-    groups = defaultdict[str, Twins](dict)
+    groups, paired = defaultdict[str, Twins](dict), (*re.split("[-_ ]", " ".join(paired)),)
     for name in filter(lambda name: name[-1] == "/", names):
         words = re.split("[-_ ]", name[:-1])
         if own := "_".join(word.lower() for word in words if word.lower() in paired):

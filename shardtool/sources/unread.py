@@ -38,7 +38,11 @@ OF_TRANSCRIPTS = {
     **dict.fromkeys(("xlsx", "xls", "ods"), "a spreadsheet"),
     **dict.fromkeys(("docx", "doc", "rtf"), "a word processor's"),
 }
-_FORMATS = _OF_SAMPLES | OF_TRANSCRIPTS
+_OF_CUES = {"xml": "XML", "tsv": "a table of cues"}
+_PLAIN = ("txt", "trn", "trans", "text")
+OF_ONE_SAMPLE = (*OF_TRANSCRIPTS, *_OF_CUES, *_PLAIN)
+"""A file of these kinds that is named after a sample may be its transcript."""
+_FORMATS = _OF_SAMPLES | OF_TRANSCRIPTS | _OF_CUES
 
 _FIRST_ITEMS = 200
 _TEXT_LIKE = re.compile(r"(?i)(?<!con)text|transcri|sentence|utterance$|^(words|wrd|txt)$")
@@ -65,7 +69,7 @@ def passed_over(what: str, way: str, path: str) -> ShardtoolError:
 
 
 def in_unread_format(name: str, path: str) -> ShardtoolError:
-    what = f"there is {name}, whose format ({OF_TRANSCRIPTS[extension(name.lower())]}) is not read"
+    what = f"there is {name}, whose format ({_FORMATS[extension(name.lower())]}) is not read"
     return passed_over(what, "convert it to text, CSV, SRT or TextGrid", path)
 
 
@@ -85,7 +89,7 @@ def unless_passed_over(items: Iterable[T], settings: Settings, path: str) -> Ite
 def _check(samples: list[Sample], path: str) -> None:
     fields = dict.fromkeys(name for sample in samples for name in sample.fields)
     metas = [sample.meta for sample in samples if sample.meta]
-    names = [name for name in fields if extension(name) == "txt" and "timed." not in name]
+    names = [name for name in fields if extension(name) in _PLAIN and "timed." not in name]
     for name in dict.fromkeys(chain.from_iterable(metas)):
         texts = [text for meta in metas if isinstance(text := meta.get(name), str) and text.strip()]
         if texts and (_TEXT_LIKE.search(name) or mostly(map(_is_prose, texts))):
@@ -94,8 +98,11 @@ def _check(samples: list[Sample], path: str) -> None:
         what = f"{' or '.join(names):.200} may hold them"
         raise passed_over(what, f"read one with --text-column {names[0]:.60}", path)
     for name in fields:
-        if extension(name) in OF_TRANSCRIPTS:
+        if extension(name) in OF_TRANSCRIPTS | _OF_CUES:
             raise in_unread_format(f"{samples[0].key}.{name}", path)
+    for name, cues in (item for meta in metas for item in meta.items()):
+        if isinstance(cues, list) and any(isinstance(c, dict) and c.get("text") for c in cues[:1]):
+            raise passed_over(f"the metadata has a list {name} of texts", "convert it to SRT", path)
 
 
 def _is_prose(text: str) -> bool:

@@ -1,11 +1,13 @@
 """Transcripts and columns from a list or table that is no part of the source."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
 from typing import Any
 
 from ..base.errors import DataError, ShardtoolError, UsageError
 from ..base.report import Note
+from ..core.field import Field
 from ..core.probe import meta_of
 from ..core.rows import RowFile
 from ..core.sample import Sample, from_json, to_json
@@ -32,30 +34,35 @@ class Join(Stage):
         return chunked(self._joined(flattened(chunks)), Needs.ROWS)
 
     def _joined(self, items: Iterable[Any]) -> Iterator[Any]:
-        names = self._by_key()
-        stems, keys, files = set(map(tail, self.entries)), list[str](), dict[str, str]()
+        names, stems, folders = self._by_key(), set(map(tail, self.entries)), set[str]()
+        keys, files = list[str](), defaultdict[str, list[str]](list)
+        # A row that names a recording is about all of its segments, unless it has a transcript.
+        takes_parts = self.table and not any("text" in row for row in self.entries.values())
         rows, waits = RowFile(), self.waits
         for item in items:
             if type(item) is not Sample:
                 keys += filter(None, [getattr(item, "key", None)])  # A bad sample is no stray.
                 yield item
                 continue
-            key, field = item.key, item.main_field
+            key, field = item.key, item.main_field or Field()
+            path = field.member or field.path or ""
+            folders.add(key.rpartition("/")[0])
             if key in names or tail(key) in stems:
                 keys.append(key)
                 waits = waits or key not in names
-            elif (
-                field
-                and not field.is_cut
-                and tail(path := field.member or field.path or "") in stems
-            ):
-                files[path], waits = key, True
+            elif (takes_parts or not field.is_cut) and tail(path) in stems:
+                files[path].append(key)
+                waits = True
             if waits:
                 rows.append(to_json(item))
             else:
                 yield from self._filled(item, names.get(key))
-        found = self._matched(chain(keys, files))
-        names = {files.get(key, key): name for name, key in found.items()}
+        found, doubts = match(self.entries, chain(keys, files), folders)
+        for unclear, alike in doubts:
+            cause = f"which of {', '.join(alike[:3])} is meant by {' or '.join(unclear[:3])}"
+            remedy = "give its folders, or its whole key"
+            raise ShardtoolError(f"{cause} is unclear", path=self.table, remedy=remedy)
+        names = {key: name for name, met in found.items() for key in files.get(met, [met])}
         yield from self._strays([name for name in self.entries if name not in found])
         for sample in map(from_json, rows):
             yield from self._filled(sample, names.get(sample.key))
@@ -68,17 +75,6 @@ class Join(Stage):
                     cause = f"{names[key]!r} and {name!r} name the same sample"
                     raise ShardtoolError(cause, path=self.table, remedy="remove one")
         return names | {name: name for name in self.entries}
-
-    def _matched(self, keys: Iterable[str]) -> dict[str, str]:
-        found, doubts = match(self.entries, keys)
-        for names, alike in doubts:
-            cause = (
-                f"which of {', '.join(alike[:3])} is meant by {' or '.join(names[:3])} is unclear"
-            )
-            raise ShardtoolError(
-                cause, path=self.table, remedy="give its folders, or its whole key"
-            )
-        return found
 
     def _strays(self, names: list[str]) -> Iterator[Note]:
         if names and self.table is None:

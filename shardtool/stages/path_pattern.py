@@ -51,7 +51,7 @@ class MatchPath(Stage, dict=True):
 def _path_of(sample: Sample) -> str:
     """That of its own file or member, or else what it will be called in a shard."""
     field = sample.main_field
-    if field and not field.cell and (path := field.member or field.path):
+    if field and (path := field.member or (None if field.cell else field.path)):
         return path
     return f"{sample.key}.{extension(sample.audio_field or next(iter(sample.fields)))}"
 

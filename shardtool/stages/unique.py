@@ -25,5 +25,5 @@ class UniqueKeys(Stage):
         if (first := self.taken.add(sample.key, (main and main.path) or "")) is not None:
             cause = f"the key is already used by {first or 'an earlier sample'}"
             raise DataError(
-                cause, remedy="rename one, leave it out, or give each source a --prefix"
+                cause, remedy="rename one or leave it out, or see --prefix and --key-column"
             )

@@ -38,6 +38,14 @@ def arrow_errors(path: str) -> Iterator[None]:
         raise DataError(f"cannot read it as Parquet or Arrow: {error}", path=path) from None
 
 
+def as_plain(values: Any) -> list[Any]:
+    """A column as values that JSON can hold. Times keep their microseconds."""
+    if getattr(kind := values.type, "unit", None) == "ns":
+        zone = [kind.tz] if hasattr(kind, "tz") else []
+        values = values.cast(getattr(arrow(), str(kind).partition("[")[0])("us", *zone), safe=False)
+    return list(msgspec.to_builtins(values.to_pylist(), enc_hook=str))
+
+
 class ArrowFile:
     """It is mapped into memory, so a column costs nothing until its values are used."""
 

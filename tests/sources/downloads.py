@@ -187,7 +187,7 @@ def peoples_speech(is_unpacked=True):
         clips = clips if is_unpacked else {"part_000000.tar": tar(clips)}
         files |= {f"{subset}/{name}": data for name, data in clips.items()}
         for name, text in zip(names, listed["label"], strict=True):
-            wanted[name.split("/")[1][:-5]] = text, None, "en", subset.partition("/")[0]
+            wanted[name[:-5]] = text, None, "en", subset.partition("/")[0]
     return files, wanted
 
 

@@ -63,6 +63,8 @@ def test_stems_that_repeat_are_told_apart_by_their_folders():
     ("apart", "option", "remedy"),
     [
         ({"notes.txt": LIST}, "--texts", "in/notes.txt"),
+        (named_after("f0/{1}.txt"), "--texts", "in/f0"),
+        (named_after("wav/{}/{}.wav.trn"), "--text-column", "wav.trn"),
         (named_after("en/{1}.txt") | named_after("de/{1}.txt"), "--texts", "in/en"),
         (
             {"words.csv": "clip;text\n" + LIST.replace(" ", ";").replace("o;w", "o w")},
@@ -296,3 +298,63 @@ def test_bits(bits, format):
     run("pack", "shards", "--bits", bits, "-o", "again")
     assert members("again") == members("shards")
     run("pack", "in", "--audio", "opus", "--bits", bits, "-o", "no", status=2)
+
+
+def test_a_stem_does_not_win_over_folders_that_contradict_it():
+    files = {f"wav/{name}.wav": audio() for name in ("p1/1", "p1/2", "p2/3")}
+    files |= {f"txt/{name}.txt": name for name in ("p2/1", "p1/2", "p2/3")}
+    assert texts(write_files("in", files)) == {
+        "wav/p1/1": None,
+        "wav/p1/2": "p1/2",
+        "wav/p2/3": "p2/3",
+    }
+    write_files(".", {"list": "p2/1 misplaced\n"})
+    assert "no sample has that key" in run("manifest", "in", "--texts", "list", status=2).stderr
+
+
+def test_a_folder_and_a_list_are_rivals_but_timed_labels_are_none():
+    write_files(
+        "in",
+        AUDIO | named_after("txt/{1}.txt") | {"transcripts.txt": LIST.upper().replace("A1", "a1")},
+    )
+    assert "choose with --texts" in run("manifest", "in", status=1).stderr
+    assert texts("in", "--texts", "in/txt") == TEXTS
+    labels = dict.fromkeys(named_after("lab/{1}.lab"), "0.0 0.05 sil\n0.05 0.1 a\n")
+    assert texts(write_files("labs", AUDIO | labels | {"transcripts.txt": LIST})) == TEXTS
+    assert "timed labels" in run("manifest", "labs", "--texts", "labs/lab", status=1).stderr
+
+
+def test_several_lists_of_texts():
+    write_files(".", {"one": LIST[:-9], "two": LIST[-9:], "wide": "a1\tann\tone\n"})
+    assert texts(write_files("in", AUDIO), "--texts", "one", "--texts", "two") == TEXTS
+    assert "more than two cells" in run("manifest", "in", "--texts", "wide", status=1).stderr
+
+
+def test_a_join_s_empty_cells_change_nothing_and_it_needs_a_header():
+    write_files("in", {"a.wav": audio(), "a.txt": "old", "a.json": '{"speaker": "ann"}'})
+    write_files(".", {"t.csv": "key,text,speaker,mos\na,,,4\n", "bare.tsv": "b1\tone\na\ttwo\n"})
+    (row,) = rows("in", "--join", "t.csv")
+    assert (row["text"], row["meta"]) == ("old", {"speaker": "ann", "mos": "4"})
+    assert "needs a header" in run("manifest", "in", "--join", "bare.tsv", status=1).stderr
+
+
+def test_a_list_of_names_alone_leaves_the_classes():
+    files = AUDIO | {"train_list.txt": "wav/ann/a1.wav\nwav/bob/b1.wav\n"}
+    assert rows(write_files("in", files))[0]["meta"] == {"label": "ann"}
+
+
+def test_twins_with_names_of_several_words_and_twins_that_are_classes():
+    write_files("in", {f"{name}/a.wav": CLEAN for name in ("all-of_it", "part")})
+    (row,) = rows("in", "--pair", "all-of_it,part")
+    assert list(row["fields"]) == ["all_of_it.wav", "part.wav"]
+    write_files("kinds", {"clean/1.wav": CLEAN, "noisy/1.wav": NOISY})
+    found = rows("kinds", "--path-pattern", "{label}/*")
+    assert [row["meta"]["label"] for row in found] == ["clean", "noisy"]
+
+
+def test_key_column():
+    write_files("in", AUDIO | {"t.csv": "path,text,name\nwav/ann/a1.wav,one,first\n"})
+    assert texts("in/t.csv", "--key-column", "name") == {"first": "one"}
+    assert (
+        "no column is named x" in run("manifest", "in/t.csv", "--key-column", "x", status=1).stderr
+    )

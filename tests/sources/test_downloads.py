@@ -271,3 +271,24 @@ def test_beside_lhotse(name, monkeypatch):
                 heard = recording.load_audio(theirs.channel, theirs.start, theirs.duration)
                 assert np.array_equal(sample.decode()[sample.audio_field][0], heard[0])
     assert len(by_place) == LEFT_OUT_BY_LHOTSE.get(name, 0)
+
+
+def test_what_real_downloads_have_besides():
+    files, _ = downloads.fleurs(is_unpacked=True)
+    table = files["data/en_us/dev.tsv"].replace("s o | 2 |", "s o | t w o | o f | t h e m |")
+    write_files("fleurs", files | {"data/en_us/dev.tsv": table})
+    assert [row["text"] for row in rows("fleurs/data/en_us/dev.tsv")] == ["so 2"] * 2
+    assert (
+        "text"
+        not in rows(write_files("giga", downloads.gigaspeech()[0]), "--text-column", "raw_text")[0]
+    )
+    found = rows(write_files("tts", downloads.libritts()[0]), "--text-column", "original.txt")
+    assert found[0]["text"] == '"No. 2'
+    files, _ = downloads.aishell_in_tars()
+    files["data_aishell/wav/S0009.tar.gz"] = tar(
+        {"train/S0009/other.wav": downloads.clip()}, "w:gz"
+    )
+    assert "1 audio file without a row" in run("manifest", write_files("zh", files), "-q").stderr
+    table = "ID,duration,wav,start,stop,wrd\nu1,1.0,a.wav,0,1,hi\nu2,1.0,a.wav,1,2,ho\n"
+    write_files("brain", {"a.wav": downloads.clip(seconds=2), "train.csv": table})
+    assert [row["duration"] for row in rows("brain")] == [1, 1]

@@ -321,3 +321,57 @@ def test_datasets_opens_ours(datasets):
 def test_in_a_bucket(bucket):
     run("pack", varied(), "-o", f"{bucket.url}/out", "--layout", "parquet")
     assert contents(f"{bucket.url}/out") == contents("in")
+
+
+def test_files_that_the_card_lacks_or_that_are_absent_are_named():
+    write("repo/data/train-00000-of-00003.parquet", usual([0]))
+    write("repo/data/test-00000-of-00001.parquet", usual([1]))
+    write_files("repo", {"README.md": card(default={"train": "data/train-*"})})
+    said = run("manifest", "repo", "-q").stderr
+    assert "the card does not list them: data/test-00000" in said
+    assert "only 1 of the 3 files data/train-* are there" in said
+
+
+def test_a_split_column_counts_only_where_the_files_are_of_one_split():
+    write("repo/train-00000-of-00001.parquet", usual([0, 1]), split=["train", "dev"])
+    assert [row["split"] for row in rows("repo")] == ["train", "dev"]
+    write("repo/test-00000-of-00001.parquet", usual([2]), split=["train"])
+    first = rows("repo")[0]
+    assert (first["split"], first["meta"]) == ("test", {"original_split": "train"})
+
+
+def test_edits_to_ours_count():
+    write_files("in", {"test/a.wav": audio(), "test/a.txt": "said"})
+    run("pack", "in", "-o", "out", "--layout", "parquet")
+    write_files("out", {"README.md": card(default={"validation": "data/*"})})
+    table = pq.read_table(path := "out/data/test-00000.parquet")
+    renamed = table.rename_columns(["key", "audio", "sentence"])
+    pq.write_table(renamed.replace_schema_metadata(table.schema.metadata), path)
+    assert [(row["split"], row["text"]) for row in rows("out")] == [("validation", "said")]
+
+
+def test_a_cell_s_own_path_and_other_keys():
+    path = write("a.parquet", usual(range(2), "speaker{}/001.flac"), id=["x", "y"], n=[5, 6])
+    found = rows(path, "--path-pattern", "{speaker}/*")
+    assert [(row["key"], row["meta"]["speaker"]) for row in found] == [
+        ("x", "speaker0"),
+        ("y", "speaker1"),
+    ]
+    assert rows(path, "--key-column", "audio")[0]["key"] == "speaker0/001"
+    assert rows(path, "--key-column", "n")[0]["key"] == "5"
+
+
+def test_unusual_types():
+    times = {
+        "at": pa.array([1_500_000_001], pa.timestamp("ns", "UTC")),
+        "lag": pa.array([10**9], "duration[ns]"),
+    }
+    (row,) = rows(write("a.parquet", {"audio": CLIPS[:1], "text": ["é".encode()]} | times))
+    assert (row["text"], row["meta"]) == ("é", {"at": "1970-01-01T00:00:01.500000Z", "lag": "PT1S"})
+    write_files("repo", {"a.wav": audio()})
+    write("repo/b.parquet", {"audio": [{"bytes": None, "path": "a.wav"}], "text": ["said"]})
+    assert [(s.read(), s.text) for s in shardtool.open("repo")] == [(audio(), "said")]
+    write("c.parquet", {"audio": CLIPS[:1], "noisy": CLIPS[1:2], "Noisy": CLIPS[2:3]})
+    assert (
+        "two columns would be the field noisy.flac" in run("manifest", "c.parquet", status=1).stderr
+    )

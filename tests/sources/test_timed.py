@@ -188,3 +188,42 @@ def test_real_files(public, name):
     assert samples[0].meta.get("speaker") == speaker
     assert not any("<" in (sample.text or "") for sample in samples)
     run("verify", "in", "--quick")
+
+
+def test_cues_go_to_the_recording_that_they_name():
+    listed = "a/rec 1 ann 0 1 one\nb/rec 1 bob 1 2 two\n"
+    write_files("in", {"a/rec.wav": RECORDING, "b/rec.wav": RECORDING, "all.stm": listed})
+    assert [(row["key"], row["text"]) for row in rows("in")] == [
+        ("a/rec-0-8000", "one"),
+        ("b/rec-8000-16000", "two"),
+    ]
+    write_files("mixed", {"a.wav": RECORDING, "b.wav": RECORDING, "a.stm": "b 1 bob 0 1 of b\n"})
+    assert "no cue for this recording" in run("manifest", "mixed", status=1).stderr
+
+
+def test_whisper_s_output_folder():
+    whole = '{"text": "All of it.", "language": "en", "segments": [{"text": "All"}]}'
+    write_files("in", {"a.wav": RECORDING, "a.srt": SRT, "a.json": whole})
+    assert rows("in")[0]["meta"] == {"language": "en", "recording": "a", "start": 0.5, "end": 1.5}
+    write_files("in", {"a.txt": "All of it."})
+    assert cues("in", "--text-column", "srt") == CUES
+    run("pack", "in")
+    assert "holds times" in run("manifest", "shards", "--text-column", "srt", status=1).stderr
+
+
+def test_turns_without_text_give_way_to_a_transcript():
+    turns = {"a.wav": RECORDING, "a.rttm": "SPEAKER a 1 0 1 <NA> <NA> ann <NA> <NA>\n"}
+    assert cues(write_files("one", turns | {"transcripts.txt": "a said\n"})) == [("said", None)]
+    assert cues(write_files("two", turns | {"a.json": '{"text": "said"}'})) == [("said", None)]
+
+
+def test_a_table_of_recordings_joins_their_cues():
+    write_files(
+        ".", {"in/talk.wav": RECORDING, "in/talk.srt": SRT, "t.csv": "video,spk\ntalk,bob\n"}
+    )
+    assert [row["meta"]["speaker"] for row in rows("in", "--join", "t.csv")] == ["bob", "bob"]
+
+
+def test_a_recording_without_the_chosen_subtitles_is_a_bad_sample():
+    write_files("in", {"a.wav": RECORDING, "a.en.srt": SRT, "b.wav": RECORDING, "b.de.srt": SRT})
+    assert cues("in", "--text-column", "en.srt", "--skip-bad") == CUES

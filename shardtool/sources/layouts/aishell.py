@@ -22,8 +22,7 @@ def read(table: Table) -> Iterator[Item]:
         meta = {"speaker": key[6:11], "language": "zh"} | speakers.get(key[7:11], {})
         return describe(audio.sample(key), " ".join(words), meta)
 
-    yield from table.each(table.lines(), make)
-    yield from audio.leftovers()
+    return table.each(table.lines(), make)
 
 
 LAYOUT = Layout(recognises, read)

@@ -31,7 +31,6 @@ def read(table: Table) -> Iterator[Item]:
         return describe(sample, text, meta)
 
     yield from table.each(table.cells(7), make)
-    yield from audio.leftovers()
 
 
 LAYOUT = Layout(recognises, read)

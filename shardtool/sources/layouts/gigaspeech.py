@@ -66,8 +66,8 @@ def read(table: Table) -> Iterator[Item]:
         sample.split = _split(subsets)
         speaker = None if segment.speaker == "N/A" else segment.speaker
         meta = known(recording=recording.aid, speaker=speaker, language=language, subsets=subsets)
-        meta |= known(source=recording.source, raw_text=segment.text_raw)
-        meta |= known(confidence=segment.confidence)
+        meta |= known(source=recording.source, confidence=segment.confidence)
+        meta |= {} if segment.text_raw is None else {"raw_text": segment.text_raw or None}
         return describe(sample, segment.text_tn or segment.text, meta)
 
     absent: dict[str, None] = {}

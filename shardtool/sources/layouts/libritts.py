@@ -20,8 +20,10 @@ def read(table: Table) -> Iterator[Item]:
     def make(cells: list[str]) -> Sample:
         key, raw, text = cells
         sample = table.sample(key, [table.folder], key, confined=True)
-        for repeat in ("original", "normalized"):
-            table.corpus.take(f"{table.folder}/{key}.{repeat}.txt")
+        for name in ("original.txt", "normalized.txt"):  # They repeat the table.
+            field = table.corpus.take(f"{table.folder}/{key}.{name}")
+            if field and name == table.settings.text_column:
+                sample.fields[name] = field
         speaker, chapter, *_ = [*key.split("_"), ""]
         meta = {"speaker": speaker, "chapter": chapter, "language": "en", "raw_text": raw}
         return describe(sample, text, meta | speakers.get(speaker, {}))

@@ -55,7 +55,6 @@ def read(table: Table) -> Iterator[Item]:
         return describe(sample, text, {"recording": recording, "subset": subset, "language": "en"})
 
     yield from table.each(clips(), make)
-    yield from audio.leftovers()
 
 
 LAYOUT = Layout(recognises, read, outranks=("shards",))

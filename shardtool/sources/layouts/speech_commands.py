@@ -1,5 +1,6 @@
 """Speech Commands: `WORD/SPEAKER_nohash_0.wav`, and lists of the files that are held out."""
 
+import re
 from collections.abc import Iterator
 
 from ...core.sample import Item, Sample
@@ -14,7 +15,8 @@ _NOISE = "_background_noise_"
 
 
 def recognises(table: Table) -> bool:
-    return table.name == _LISTS["validation"] and "_nohash_" in "".join(table.head[:1])
+    first = table.name == _LISTS["validation"] and "".join(table.head[:1]).strip()
+    return bool(first and re.fullmatch(r"\w+/\w+_nohash_\d+\.wav", first))
 
 
 def read(table: Table) -> Iterator[Item]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 
 from ...core.meta import TEXT_KEYS
 from ...core.sample import Item
@@ -32,8 +33,17 @@ def _score(names: list[str]) -> int:
 
 def read(table: Table) -> Iterator[Item]:
     found = rows.json_items(table, None) if table.is_json else rows.of_table(table, _score)
-    adapted = rows.changed(found, lambda row: _adapted(row, table.settings.times is None))
+    first, found = rows.peek(found)
+    counts_samples = table.settings.times is None and not any(map(_is_in_seconds, first))
+    adapted = rows.changed(found, lambda row: _adapted(row, counts_samples))
     return columns.read(table, table.outer_bases(), adapted, key_column="id")
+
+
+def _is_in_seconds(row: rows.Row) -> bool:
+    """SpeechBrain itself counts samples, but a recipe may do otherwise."""
+    with suppress(KeyError, TypeError, ValueError):
+        return abs(float(row["stop"]) - float(row["start"]) - float(row["duration"])) < 0.1
+    return False
 
 
 def _adapted(row: rows.Row, counts_samples: bool) -> rows.Row:

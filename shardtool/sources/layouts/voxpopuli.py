@@ -67,7 +67,7 @@ def _described(sample: Sample, row: rows.Row, text: str, raw: str | None, langua
         "accent": row.get("accent"),
     }
     meta = known(**{name: cell for name, cell in given.items() if cell != "None"})
-    meta |= known(is_gold_transcript=row.get("is_gold_transcript"), raw_text=raw)
+    meta |= known(is_gold_transcript=row.get("is_gold_transcript")) | {"raw_text": raw or None}
     return describe(sample, text, meta | {"language": language.partition("_")[0]})
 
 
