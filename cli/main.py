@@ -18,6 +18,7 @@ from .output import tell
 
 COMMANDS = (
     *("pack", "inspect", "manifest", "frames", "cat", "unpack", "verify", "index"),
+    *("measure", "annotate"),
     *("stft", "cmvn", "batches", "vocab", "stats", "report", "leaks", "transcribe", "serve"),
 )
 """In the order of the help. Each is the `command` of the module of its name."""
@@ -49,6 +50,8 @@ class _Commands(click.Group):
         except OSError as error:
             _fail(str(ShardtoolError(error.strerror or str(error), path=error.filename)), 1)
         except ShardtoolError as error:
+            for line in "\n".join(getattr(error, "__notes__", ())).splitlines():
+                tell(line)  # The traceback of a user's function.
             _fail(str(error), 2 if isinstance(error, UsageError) else 1)
 
 

@@ -160,6 +160,9 @@ model = path(
     metavar="NAME_OR_FOLDER",
     help="A Hugging Face CTC model.  [default: facebook/wav2vec2-base-960h]",
 )
+layer = path("--layer", metavar="DIR", help="Store only what is new, as a layer over the source.")
+storing = together(out(), layer, flag("--overwrite", help="Replace the layer that is there."))
+"""For a command that prints rows, or else stores them."""
 trust_pickles = flag("--trust-pickles", help="Let pickles run code; only for data that you trust.")
 
 locating = together(

@@ -1,13 +1,11 @@
-import os
 import stat
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from . import options, output
+from . import options, output, storing
 from .output import counted
 
 if TYPE_CHECKING:
@@ -18,7 +16,7 @@ _SHOWN_CHARACTERS = 160
 
 
 @options.command("transcribe")
-@options.out()
+@options.storing
 @options.model
 @options.text("--server", "URL", "Ask a WeNet server, over -j connections.")
 @click.option("--nbest", type=click.IntRange(1, 10), default=1, help="List so many hypotheses.")
@@ -29,7 +27,8 @@ _SHOWN_CHARACTERS = 160
 @options.text("--timeout", "SECONDS", "For a server's next reply.  [default: 60]", type=float)
 @options.number("--retries", least=0, help="For each sample that a server fails.  [default: 2]")
 @options.reading
-def command(out: str | None, model: str | None, server: str | None, **given: Any) -> None:
+@options.cluster
+def command(out: str | None, layer: str | None, model: str | None, server: str | None, **given: Any) -> None:
     """Check transcripts against what a recogniser hears.
 
     Prints each manifest row with `hypothesis`, `wer` and `cer` added, or with `error` if
@@ -37,19 +36,28 @@ def command(out: str | None, model: str | None, server: str | None, **given: Any
 
     \b
     Example:
-      shardtool transcribe shards/ -o heard.jsonl
+      shardtool transcribe shards/ --layer heard/
       shardtool transcribe shards/ --server ws://127.0.0.1:10086 |
         shardtool pack - --where 'cer<0.2' -o clean/
     """
-    from shardtool.asr.transcribe import Totals, transcribe
+    from shardtool.asr.transcribe import Totals, transcribe, transcribe_to_layer
     from shardtool.base.errors import ShardtoolError
 
     sending = options.take(given, "rate", "realtime", "timeout", "retries")
     judging = options.take(given, "nbest", "fill", "allow_misfit")
-    out = None if out == "-" else out
-    with output.printing_rows(not out):
+    with output.printing_rows(not layer and out in (None, "-")):
+        storing.check(out, layer, given)
+        overwrite, out = given.pop("overwrite"), None if out == "-" else out
         dataset, totals = options.open_dataset(**given), Totals()
-        with output.reading(dataset, "hearing", prints=not out), _destination(out) as file:
+        if layer:
+            judging |= {"overwrite": overwrite, "told": totals.add}
+            with output.progress_bar("hearing"):
+                recogniser = _recogniser(model, server, sending)
+                summary = transcribe_to_layer(dataset, recogniser, layer, **judging)
+            output.summarise(*_summary(totals) if totals.samples else ())
+            storing.summarise(summary, layer)
+            return
+        with output.reading(dataset, "hearing", prints=not out), output.destination(out) as file:
             for result in transcribe(dataset, _recogniser(model, server, sending), **judging):
                 totals.add(result)
                 output.write_lines([result.row()], file)
@@ -63,21 +71,6 @@ def command(out: str | None, model: str | None, server: str | None, **given: Any
         cause = f"{totals.failed:,} of {counted(totals.samples, 'sample(s)')} failed"
         remedy = "write the rows with -o, and run again on those that have `error`"
         raise ShardtoolError(cause, remedy=remedy)
-
-
-@contextmanager
-def _destination(out: str | None) -> Iterator[BinaryIO]:
-    """Rows can take hours to make, so a run that stops leaves them under another name."""
-    from shutil import copyfile
-
-    with output.destination(out) as file:
-        try:
-            yield file
-        except BaseException:
-            if out and os.path.isfile(file.name) and file.tell():
-                copyfile(file.name, kept := f"{out}.partial")
-                output.note(f"the rows so far are in {kept}")
-            raise
 
 
 def _recogniser(model: str | None, server: str | None, given: dict[str, Any]) -> "Recogniser":

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING
 from .version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from .adding import annotate as annotate
+    from .adding import measure as measure
     from .base.errors import DataError as DataError
     from .base.errors import ShardtoolError as ShardtoolError
     from .base.errors import UsageError as UsageError
@@ -35,6 +37,8 @@ if TYPE_CHECKING:
     open = Dataset
 
 _HOMES = {
+    "annotate": "adding",
+    "measure": "adding",
     "connect": "engine.cluster",
     "Continue": "decode",
     "DataError": "base.errors",

@@ -49,6 +49,7 @@ class Client:
         self.sample_rate = rate
         self._url = url
         self._name = f"{address.host}:{address.port}"  # The URL may hold a password.
+        self.described: dict[str, Any] = {"server": f"ws://{self._name}", "rate": rate}
         self._realtime = realtime
         self._timeout = timeout
         self._retries = retries

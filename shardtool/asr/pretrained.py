@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,7 @@ class Pretrained:
     """
 
     def __init__(self, name: str | None = None) -> None:
-        name = name or DEFAULT_MODEL
+        self.name = name = name or DEFAULT_MODEL
         self._torch = torch = import_extra("torch", "asr", "running a model")
         from .frontend import speed_up
 
@@ -51,6 +52,10 @@ class Pretrained:
             raise ShardtoolError("the model has no blank token", path=name, remedy=_CHOOSE)
         self.pieces: Sequence[str] = _pieces(tokenizer, tokens)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A cluster's worker loads it for itself, once."""
+        return _kept, (self.name,)
+
     def probabilities(self, waveform: Floats) -> Floats:
         waveform = np.pad(waveform, (0, max(0, self._shortest - len(waveform))))
         inputs = self._features(waveform, sampling_rate=self.sample_rate, return_tensors="pt")
@@ -59,6 +64,11 @@ class Pretrained:
         if not np.isfinite(found).all():
             raise RecognitionError("the model gave numbers that are not finite")
         return found
+
+
+@lru_cache(maxsize=1)
+def _kept(name: str) -> Pretrained:
+    return Pretrained(name)
 
 
 def _load(name: str) -> tuple[Any, Any, Any]:

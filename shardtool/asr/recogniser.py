@@ -1,7 +1,7 @@
 """What turns a clip into text: a model in this process, or a client of a server."""
 
 from threading import Event
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from ..dsp.framing import Floats
 from .acoustic import Acoustic, recognise
@@ -18,6 +18,8 @@ class Heard(NamedTuple):
 
 class Recogniser(Protocol):
     sample_rate: int
+    described: dict[str, Any]
+    """The options that decide what it hears."""
 
     def hear(self, waveform: Floats, nbest: int, stop: Event) -> Heard:
         """Raises RecognitionError if this clip failed and the next may not, or on `stop`."""
@@ -26,6 +28,7 @@ class Recogniser(Protocol):
 class InProcess:
     def __init__(self, model: Acoustic) -> None:
         self.sample_rate = model.sample_rate
+        self.described = {"model": getattr(model, "name", type(model).__name__)}
         self._model = model
 
     def hear(self, waveform: Floats, nbest: int, stop: Event) -> Heard:

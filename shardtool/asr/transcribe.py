@@ -1,34 +1,39 @@
 """Runs a dataset through a recogniser, and compares what it hears with the transcripts."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from threading import Event
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgspec
 import numpy as np
 
-from ..audio.convert import finite
-from ..base.errors import DataError, ShardtoolError, UsageError
-from ..base.report import Note, Report
-from ..base.tasks import advance, thread_map
+from ..base.errors import DataError, UsageError
+from ..base.report import Note
+from ..base.tasks import advance, errors_last, thread_map
 from ..core.sample import Sample, to_row
-from ..core.waves import mono_blocks
-from ..dataset import Dataset
+from ..dataset import Dataset, Source
 from ..dsp.framing import Floats
+from ..engine.chunk import Chunk, Needs, Place, Stage, flattened
 from .protocol import MAX_NBEST, RecognitionError
 from .recogniser import Recogniser
 from .score import Fit, Score, score
+
+if TYPE_CHECKING:
+    from ..sinks.tars.summary import PackSummary
 
 FAILURES_IN_A_ROW = 10
 """After so many the recogniser is taken to be down."""
 
 WORST_KEPT = 5
 
-_Clip = tuple[Sample, Floats] | DataError
-
 _ADDED = ("hypothesis", "wer", "cer", "nbest", "latency", "error")
 """What a run tells of a sample. Read again, rows have these as metadata."""
+
+
+class _Clip(NamedTuple):
+    sample: Sample
+    waveform: Floats
 
 
 class Transcription(NamedTuple):
@@ -45,6 +50,10 @@ class Transcription(NamedTuple):
 
     def row(self) -> bytes:
         """The sample's manifest row, with what applies of the rest."""
+        row = msgspec.json.decode(to_row(self.sample), type=dict[str, msgspec.Raw])
+        return msgspec.json.encode(row | self.added())
+
+    def added(self) -> dict[str, Any]:
         added = {
             "hypothesis": self.hypothesis,
             "wer": self.score and self.score.words.rate,
@@ -52,10 +61,10 @@ class Transcription(NamedTuple):
             "nbest": self.nbest,
             "latency": self.latency and round(self.latency, 4),
             "filled": self.filled or None,
+            "confidence": self.confidence and round(self.confidence, 4),
             "error": self.error,
         }
-        row = msgspec.json.decode(to_row(self.sample), type=dict[str, msgspec.Raw])
-        return msgspec.json.encode(row | {k: v for k, v in added.items() if v is not None})
+        return {name: value for name, value in added.items() if value is not None}
 
 
 def transcribe(
@@ -71,63 +80,145 @@ def transcribe(
     `fill` makes the hypothesis the text of a sample that has none. Unless `allow_misfit`, a model
     that fails on most of the samples is an error.
     """
+    stages = _stages(dataset, recogniser, nbest, fill, Judge(allow_misfit))
+    return dataset.run(stages)
+
+
+def transcribe_to_layer(
+    dataset: Dataset,
+    recogniser: Recogniser,
+    layer: Source,
+    *,
+    nbest: int = 1,
+    fill: bool = False,
+    allow_misfit: bool = False,
+    overwrite: bool = False,
+    told: Callable[[Transcription], object] | None = None,
+) -> "PackSummary":
+    """The same as metadata in a layer. A sample that the recogniser fails on is a bad one."""
+    from ..sinks.layer import Work, write_layer
+
+    judge = Judge(allow_misfit)
+    stages = [*_stages(dataset, recogniser, nbest, fill, judge), _Store(told)]
+    options = recogniser.described | ({"nbest": nbest} if nbest > 1 else {})
+    options |= {"fill": True} if fill else {}
+    work = Work(command="transcribe", options=options, stages=stages, on_kept=judge.recall)
+    return write_layer(dataset, layer, work, overwrite)
+
+
+def _stages(
+    dataset: Dataset, recogniser: Recogniser, nbest: int, fill: bool, judge: "Judge"
+) -> list[Stage]:
     if not 1 <= nbest <= MAX_NBEST:
         raise UsageError(f"--nbest must be from 1 to {MAX_NBEST}, not {nbest}")
-    report = dataset.new_report()
-    samples = (_without_results(sample, report) for sample in dataset.run([], report))
-    clips = (_clip(sample, recogniser.sample_rate) for sample in samples)
-    given, failures, stop, fit = 0, 0, Event(), Fit()
-    results = thread_map(partial(_hear, recogniser, nbest, fill, stop), clips, dataset.workers.jobs)
-    try:
-        for result in results:
-            advance(1)
-            if isinstance(result, DataError):
-                report.reject(result)
+    if dataset.workers.executor is None:  # Threads share one model.
+        hear = _Hear(recogniser, nbest, fill, dataset.workers.jobs, Place.COORDINATOR)
+    else:
+        hear = _Hear(recogniser, nbest, fill, 1, Place.WORKERS)
+    return [_DropResults(), hear, judge]
+
+
+class _DropResults(Stage):
+    """An earlier `cer` or `error` would pass for this run's wherever this run gives none."""
+
+    def each(self, sample: Sample) -> list[Any] | None:
+        if not ((meta := sample.meta) and (stale := [name for name in _ADDED if name in meta])):
+            return None
+        sample.set_meta({name: meta[name] for name in meta if name not in stale} or None)
+        what = f"sample(s) had {', '.join(stale)} replaced by this run's results"
+        return [Note(what, sample.key, matters=True), sample]
+
+
+class _Hear(Stage):
+    recogniser: Recogniser
+    nbest: int
+    fill: bool
+    threads: int
+    place: Place
+
+    needs = Needs.CONTENT
+    cost = 0.1
+
+    def __call__(self, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
+        stop, rate = Event(), self.recogniser.sample_rate
+        hear = partial(_hear, self.recogniser, self.nbest, self.fill, stop)
+        try:
+            with errors_last(_clip(item, rate) for item in flattened(chunks)) as clips:
+                for result in thread_map(hear, clips, self.threads):
+                    advance(isinstance(result, Transcription))
+                    yield Chunk([result])
+        finally:
+            stop.set()
+
+
+class Judge(Stage):
+    """Stops at a recogniser that is down, or a model that does not fit."""
+
+    allows_misfit: bool
+    fit: Fit = msgspec.field(default_factory=Fit)
+
+    place = Place.COORDINATOR
+
+    def __call__(self, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
+        failures = 0
+        for result in flattened(chunks):
+            if not isinstance(result, Transcription):
+                yield Chunk([result])
                 continue
-            if not allow_misfit:
-                fit.add(result.sample, _cer(result) if result.score else None, result.confidence)
-            yield result
-            given += 1
+            self._add(result.sample, _cer(result) if result.score else None, result.confidence)
+            yield Chunk([result])
             failures = 0 if result.error is None else failures + 1
             if failures == FAILURES_IN_A_ROW:
                 cause = f"{failures} samples in a row failed, the last because {result.error}"
                 raise RecognitionError(cause, remedy="check the recogniser, or lower -j")
-    finally:
-        stop.set()
-    if not given:
-        report.refuse_all_bad()
-    fit.finish()
+        self.fit.finish()
+
+    def recall(self, sample: Sample) -> None:
+        """Of an earlier run, which must not pass where it would have failed in one go."""
+        meta = sample.meta or {}
+        self._add(sample, meta.get("cer"), meta.get("confidence"))
+
+    def _add(self, sample: Sample, cer: float | None, confidence: float | None) -> None:
+        if not self.allows_misfit:
+            self.fit.add(sample, cer, confidence)
 
 
-def _without_results(sample: Sample, report: Report) -> Sample:
-    """An earlier `cer` or `error` would pass for this run's wherever this run gives none."""
-    if (meta := sample.meta) and (stale := [name for name in _ADDED if name in meta]):
-        sample.set_meta({name: meta[name] for name in meta if name not in stale} or None)
-        what = f"sample(s) had {', '.join(stale)} replaced by this run's results"
-        report.notes.add(Note(what, sample.key, matters=True))
-    return sample
+class _Store(Stage):
+    told: Callable[[Transcription], object] | None
+
+    place = Place.COORDINATOR
+
+    def apply(self, chunk: Chunk) -> Chunk:
+        chunk.items = [self._sample(i) if isinstance(i, Transcription) else i for i in chunk.items]
+        return chunk
+
+    def _sample(self, result: Transcription) -> Sample | DataError:
+        if result.error is not None:
+            return result.sample.locate(DataError(f"recognition failed: {result.error}"))
+        if self.told:
+            self.told(result)
+        result.sample.set_meta((result.sample.meta or {}) | result.added())
+        return result.sample
 
 
-def _clip(sample: Sample, rate: int) -> _Clip:
-    """Mono audio at `rate`. A problem is returned, so that it is reported in order."""
-    name = sample.audio_field
+def _clip(item: Any, rate: int) -> Any:
+    """A sample with its mono audio. A problem is returned, so that it is reported in order."""
+    if not isinstance(item, Sample):
+        return item
     try:
-        if name is None:
+        if item.audio_field is None:
             raise DataError("the sample has no audio", remedy="pass over such with --skip-bad")
-        with np.errstate(all="ignore"):
-            return sample, np.asarray(finite(np.concatenate([*mono_blocks(sample, rate)])), "f4")
+        return _Clip(item, item.waveform(rate))
     except DataError as error:
-        return sample.locate(error, name)
-    except ShardtoolError as error:
-        raise sample.locate(error, name) from None
+        return item.locate(error)
     finally:
-        sample.release()
+        item.release()
 
 
 def _hear(
-    recogniser: Recogniser, nbest: int, fill: bool, stop: Event, clip: _Clip
-) -> Transcription | DataError:
-    if isinstance(clip, DataError):
+    recogniser: Recogniser, nbest: int, fill: bool, stop: Event, clip: Any
+) -> Any:
+    if not isinstance(clip, _Clip):
         return clip
     sample, waveform = clip
     try:

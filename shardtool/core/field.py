@@ -23,6 +23,7 @@ _PIECE_BYTES = limits.MIB
 _AHEAD_BYTES = 4 * limits.MIB
 
 _checked_recordings: set[object] = set()
+_latest_hash: dict[object, str] = {}
 
 
 class Field(msgspec.Struct, omit_defaults=True, gc=False):
@@ -48,7 +49,7 @@ class Field(msgspec.Struct, omit_defaults=True, gc=False):
     time_axis: Literal[-1, 0, 1] | None = None
     """Of such an array; -1 when it is no features."""
     data: bytes | None = None
-    """The content itself, which wins over any locator. Never in a row."""
+    """The content itself, which wins over any locator. In a row only if there is none."""
     version: int | None = None
     """Of a whole file when it was read, or listed in a bucket. Never in a row."""
     declared: float | None = None
@@ -134,6 +135,20 @@ class Field(msgspec.Struct, omit_defaults=True, gc=False):
             yield piece
         if self.data is None and self.xxh3 not in (None, digest.hexdigest()):
             raise locators.changed(self.path, self.offset)
+
+    def hashed(self) -> str:
+        """The hash of the stored bytes. A recording is read once for the segments in a row."""
+        start = self.peek()
+        if len(start) == self.size:
+            return xxh3_64_hexdigest(start)
+        place = self.path, self.offset, self.size, self.version
+        if self.span is None or (found := _latest_hash.get(place)) is None:
+            digest = xxh3_64()
+            for piece in self.pieces():
+                digest.update(piece)
+            _latest_hash.clear()
+            found = _latest_hash[place] = digest.hexdigest()
+        return found
 
     def check(self) -> None:
         """Raise unless the stored bytes match their hash, if there is one."""

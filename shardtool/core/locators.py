@@ -183,4 +183,5 @@ class SeekableMember(Member, frozen=True):
 
 
 def changed(path: str | None, offset: int | None) -> DataError:
-    return DataError(f"the bytes do not match their hash: {STALE}", path=path, offset=offset)
+    how = "the file has changed since its row was made" if offset is None else STALE
+    return DataError(f"the bytes do not match their hash: {how}", path=path, offset=offset)

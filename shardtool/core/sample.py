@@ -15,6 +15,7 @@ from .roles import METADATA, TRANSCRIPTS, Roles, roles_of
 
 if TYPE_CHECKING:
     from ..decode import Decoder
+    from ..dsp.framing import Floats
 
 E = TypeVar("E", bound=ShardtoolError)
 
@@ -105,6 +106,15 @@ class Sample(msgspec.Struct, omit_defaults=True, kw_only=True, gc=False):
                 raise self.locate(error, name) from None
         return decoded
 
+    def waveform(self, rate: int | None = None) -> "Floats":
+        """The audio as float32, shaped (N,): the mean of its channels, at `rate` or its own."""
+        from .waves import waveform
+
+        try:
+            return waveform(self, rate)
+        except ShardtoolError as error:
+            raise self.locate(error, self.audio_field) from None
+
     def set_text(self, text: str | None) -> None:
         """Replace the transcript, or remove it."""
         self.text = None if text is None else clean_transcript(text)
@@ -178,13 +188,20 @@ from_json_lines = msgspec.json.Decoder(Sample).decode_lines
 
 
 def to_row(sample: Sample) -> bytes:
-    """The sample's manifest row. This drops the bytes that it holds inline."""
-    for field in sample.fields.values():
+    """The sample's manifest row. It keeps only those inline bytes that lie nowhere else."""
+    for name, field in sample.fields.items():
         is_file = field.offset is None and field.path and field.data is None
         if is_file and (field.codec or field.shape):
             field.stamp = field.make_stamp()
-        field.fetched = field.version = field.data = field.declared = None
+        field.fetched = field.version = field.declared = None
+        if field.data is not None and not _is_only_here(sample, name, field):
+            field.data = None
     return _encode(sample)
+
+
+def _is_only_here(sample: Sample, name: str, field: Field) -> bool:
+    is_told = name in TRANSCRIPTS or (name in METADATA and sample.meta is not None)
+    return not (is_told or field.path or field.member or field.command or field.literal)
 
 
 def to_json(sample: Sample) -> bytes:

@@ -4,14 +4,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import cast
 
-from ..audio.convert import resample_blocks
+import numpy as np
+
+from ..audio.convert import check_rate, finite, resample_blocks
 from ..audio.decode import decode, open_audio
 from ..audio.mix import mix_down
 from ..audio.reader import BLOCK_VALUES, Reader, Span
 from ..base.errors import DataError
 from ..dsp.framing import Floats
 from .field import Field
-from .probe import plain
+from .probe import plain, probe
 from .sample import Sample
 
 
@@ -43,6 +45,15 @@ def blocks(sample: Sample) -> Iterator[Floats]:
         return
     with listening(name, field) as reader:
         yield from cast("Iterator[Floats]", reader.blocks(span=field.span))
+
+
+def waveform(sample: Sample, rate: int | None) -> Floats:
+    check_rate(rate)
+    if sample.sample_rate is None:
+        probe(sample)
+    with np.errstate(all="ignore"):
+        whole = np.concatenate([*mono_blocks(sample, rate or sample.sample_rate or 0)])
+    return np.asarray(finite(whole), np.float32)
 
 
 def mono_blocks(sample: Sample, rate: int) -> Iterator[Floats]:

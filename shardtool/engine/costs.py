@@ -48,7 +48,8 @@ def of_shard(shard: Shard, reads: bool, rescans: bool) -> float:
         each = _PER_UNKNOWN_BYTE_READ if reads else _PER_UNKNOWN_BYTE_SCANNED
         return _PER_SHARD + each * guess_size(shard.path, _USUAL_SHARD)
     if reads:
-        return _PER_SHARD + entry.filesize * _PER_BYTE_READ + _of_decoding(shard)
+        size = entry.filesize + sum(size for size, _ in (entry.parents or {}).values())
+        return _PER_SHARD + size * _PER_BYTE_READ + _of_decoding(shard)
     each = _PER_SAMPLE if rescans else PER_ROW if shard.keys is None else 0
     return _PER_SHARD + each * entry.nsamples
 

@@ -9,7 +9,7 @@ atomic, so a bucket, which can only copy and delete, keeps the same promises.
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any, Literal, TypeVar
+from typing import Any, BinaryIO, Literal, TypeVar
 
 import msgspec
 from msgspec.structs import replace
@@ -48,6 +48,10 @@ class Receipt(msgspec.Struct):
         return found is not None and (found.size, found.mark) == (self.entry.filesize, self.mark)
 
 
+class _Empty(Exception):
+    """Every sample was bad, so there is no shard."""
+
+
 class WorkArea(msgspec.Struct, frozen=True):
     """Where one run writes its shards."""
 
@@ -58,6 +62,43 @@ class WorkArea(msgspec.Struct, frozen=True):
     @property
     def token_path(self) -> str:
         return os.path.join(self.staging, "run")
+
+    def receipt(self, name: str) -> Receipt | None:
+        """That of a shard which is written, and as it was left."""
+        storage.refresh(path := self._receipt_path(name))
+        with suppress(DataError, ValueError):
+            found = msgspec.json.decode(storage.read_all(path), type=Receipt)
+            return found if found.describes(os.path.join(self.folder, name)) else None
+        return None
+
+    def publish(
+        self, name: str, write: Callable[[BinaryIO], tuple[Receipt, bytes, list[Sample]]]
+    ) -> tuple[Receipt, catalog.Records | None]:
+        """A shard, its rows and its receipt. Safe to repeat, even side by side.
+
+        A shard with no samples is left out, unless it is a layer's, where it records that.
+        """
+        path = os.path.join(self.folder, name)
+        try:
+            with storage.publish(path, self.staging) as file:
+                receipt, rows, samples = write(file)
+                self.check_held()
+                if storage.exists(self._receipt_path(name)):
+                    storage.remove(self._receipt_path(name))
+                if not (samples or receipt.entry.is_layer):
+                    raise _Empty
+                storage.sync(file)  # The rows must not seem older than the shard.
+                # The name comes after the rows, so that a shard of ours is known by having them.
+                storage.write_all(index.rows_path(self.folder, name), rows, self.staging)
+        except _Empty:
+            storage.remove(path)
+            return receipt, None
+        receipt.mark, receipt.run = storage.status_of(path).mark, self.run
+        storage.write_all(self._receipt_path(name), msgspec.json.encode(receipt), durable=False)
+        return receipt, catalog.records_of(rows, samples)
+
+    def _receipt_path(self, name: str) -> str:
+        return os.path.join(self.staging, f"{name}.json")
 
     def check_held(self) -> None:
         """A cluster's worker may outlive its run, and a lock in a bucket may lapse."""
@@ -92,7 +133,8 @@ def claim(folder: str, index_folder: str = index.FOLDER) -> Iterator[None]:
 class Destination:
     """A claimed folder. `origin` names the sources, so that only their own run is resumed."""
 
-    def __init__(self, folder: str, mode: Mode, origin: str) -> None:
+    def __init__(self, folder: str, mode: Mode, origin: str, is_layer: bool = False) -> None:
+        self._is_layer = is_layer
         self.folder = folder
         self.mode = mode
         self.old = index.load(folder)
@@ -122,13 +164,16 @@ class Destination:
             return
         if self.old and self.old.side_files and self.mode == "append":
             raise UsageError("a set in a trainer's layout cannot be appended to", path=self.folder)
+        if self.old and self.old.is_layer != self._is_layer and self.mode == "append":
+            cause = "it is a set, and no layer" if self._is_layer else "a layer cannot be appended to"
+            raise UsageError(cause, path=self.folder, remedy="use another folder")
         self._begin()
         try:
             yield
         except ShardtoolError as error:
             storage.forget()
             if isinstance(error, MisfitError) or not index.with_rows(self.area.folder):
-                self._abandon()
+                self.abandon()
             raise
         finally:
             if not storage.is_url(self.folder):  # Ctrl-C must not wait for a store that is down.
@@ -224,7 +269,9 @@ class Destination:
         )
         if is_foreign and index.tar_names(self.folder):
             raise ShardtoolError(
-                "it holds an unfinished set from other sources",
+                "it holds an unfinished layer from other sources, options or another function"
+                if self._is_layer
+                else "it holds an unfinished set from other sources",
                 path=self.folder,
                 remedy="run that command again to finish it, or use --overwrite",
             )
@@ -289,7 +336,7 @@ class Destination:
     def _each(self, function: Callable[[T], None], items: list[T]) -> None:
         storage.concurrently(function, items, self.folder)
 
-    def _abandon(self) -> None:
+    def abandon(self) -> None:
         if self.old is None:
             storage.remove(self._side(index.UNFINISHED))
         if self.old is None or not index.is_unfinished(self.folder):

@@ -29,6 +29,8 @@ REJECTED = "rejected.jsonl"
 ROWS_SUFFIX = ".jsonl"
 
 FORMAT_VERSION = 1
+LAYER_VERSION = 2
+"""That of a layer, whose rows a reader of the first version would take for those of its tars."""
 REBUILD = "if the shards are right as they are, run `shardtool index --rebuild` on their folder"
 
 _SOURCES_SHOWN = 5
@@ -55,10 +57,16 @@ class ShardEntry(msgspec.Struct, omit_defaults=True, kw_only=True):
     """Of the inputs and options that made the shard."""
     stamp: str | None = None
     """In a bucket: of the shard's URL, and of the version that the rows were made for."""
+    parents: dict[str, tuple[int, str]] | None = None
+    """In a layer, by their paths from it: the size of each shard below, and its rows' hash."""
 
     @property
     def name(self) -> str:
         return self.url.removeprefix("../")
+
+    @property
+    def is_layer(self) -> bool:
+        return self.parents is not None
 
     def stamped(self, folder: str) -> "ShardEntry":
         """The entry for the shard as it is now. On a disk, the time of its rows serves instead."""
@@ -71,6 +79,8 @@ class ShardEntry(msgspec.Struct, omit_defaults=True, kw_only=True):
         """Whether the tar has this size and, as far as its store can tell, has not changed."""
         if (status := storage.look_up(path)) is None or status.size != self.filesize:
             return False
+        if self.is_layer:  # Each of a layer's fields has a hash.
+            return True
         if status.modified is None:  # A set that was copied here has only its sizes to go by.
             now = _stamp(path, status)
             return self.stamp is None or self.stamp == now or self.stamp[:8] != now[:8]
@@ -129,6 +139,10 @@ class SetIndex(msgspec.Struct, kw_only=True):
     runs: list[Run] = []
     """How the set was made, oldest first. The first release recorded none."""
 
+    @property
+    def is_layer(self) -> bool:
+        return self.format_version == LAYER_VERSION
+
     def entry(self, name: str) -> ShardEntry | None:
         place = bisect_left(self.shardlist, f"../{name}", key=attrgetter("url"))
         return next((e for e in self.shardlist[place : place + 1] if e.name == name), None)
@@ -137,6 +151,7 @@ class SetIndex(msgspec.Struct, kw_only=True):
     def of(cls, entries: Iterable[ShardEntry]) -> "SetIndex":
         shards = sorted(entries, key=lambda entry: entry.url)
         return cls(
+            format_version=LAYER_VERSION if shards and shards[0].is_layer else FORMAT_VERSION,
             samples=sum(entry.nsamples for entry in shards),
             seconds=round(sum(entry.seconds for entry in shards), 6),
             bytes=sum(entry.filesize for entry in shards),
@@ -210,7 +225,7 @@ def _parsed(path: str, status: storage.Status) -> SetIndex:
     data = storage.read_all(path)
     try:
         written = msgspec.json.decode(data, type=_Version).format_version
-        if written > FORMAT_VERSION:
+        if written > LAYER_VERSION:
             cause = f"the index has format version {written}"
             raise ShardtoolError(cause, path=path, remedy="upgrade shardtool to read it")
         return msgspec.json.decode(data, type=SetIndex)

@@ -39,6 +39,8 @@ class Shard(msgspec.Struct):
     naming: Naming = Naming()
     prefix: str = ""
     """For its keys."""
+    layer: str | None = None
+    """The real path of its folder, if that is a layer."""
 
     def is_as_indexed(self) -> bool:
         return self.entry is not None and self.entry.is_current(self.path)
@@ -74,6 +76,9 @@ class Shard(msgspec.Struct):
             yield from self._unindexed(self.split, salvages and not rescan)
             return
         folder, few, rows = os.path.dirname(self.path), self.keys, self.rows
+        if self.layer is not None:
+            yield from self._of_layer(self.entry)
+            return
         needs_scan = rescan or (content and _must_stream(rows or b""))
         if rows is not None and not needs_scan and self.is_as_indexed():
             yield from self.samples(rows)
@@ -103,6 +108,17 @@ class Shard(msgspec.Struct):
         else:
             yield from self._compare(samples, resized, rescan) if scans else samples
 
+    def _of_layer(self, entry: ShardEntry) -> Iterable[Item]:
+        """Its tar is never scanned: the rows say what is there, and their hashes vouch for it."""
+        try:
+            if not self.is_as_indexed():
+                raise DataError("the layer's shard is missing or has another size", path=self.path)
+            rows = index.load_rows(os.path.dirname(self.path), entry) if self.rows is None else self.rows
+        except DataError as error:
+            error.remedy = "make the layer again"
+            return [error]
+        return self.samples(rows if self.keys is None else _rows_of(self.keys, rows))
+
     def _absent(self, entry: ShardEntry) -> DataError:
         storage.check_access(self.path)
         cause = f"the shard is missing; the index gives it {entry.nsamples} samples"
@@ -110,6 +126,10 @@ class Shard(msgspec.Struct):
 
     def samples(self, rows: bytes) -> list[Sample]:
         samples: list[Sample] = from_json_lines(rows)
+        if self.layer is not None:
+            from .layers import place
+
+            return place(samples, self.path, self.layer)
         for sample in samples:
             sample.split = sample.split or self.split
             for field in sample.fields.values():

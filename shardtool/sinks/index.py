@@ -10,7 +10,6 @@ from itertools import groupby
 from typing import Any
 
 import msgspec
-from xxhash import xxh3_64
 
 from .. import storage
 from ..base import limits
@@ -77,6 +76,9 @@ def write_index(
         old = None
         with suppress(DataError):
             old = index.load(folder)
+            if old is not None and old.is_layer:
+                cause = "a layer's rows cannot be made from its tars"
+                raise ShardtoolError(cause, path=folder, remedy="make the layer again")
             if old is not None and time_axis is None:
                 time_axis = _chosen_axis(folder, old)
         dataset = Dataset(folder, encoding=encoding, time_axis=time_axis, **workers)
@@ -166,11 +168,7 @@ def _build(folder: str, names: list[str], dataset: Dataset, old: SetIndex, run: 
 
 def _hashed(sample: Sample) -> Sample:
     for field in sample.fields.values():
-        if field.xxh3 is None:
-            digest = xxh3_64()
-            for chunk in field.pieces():
-                digest.update(chunk)
-            field.xxh3 = digest.hexdigest()
+        field.xxh3 = field.xxh3 or field.hashed()
     return sample
 
 

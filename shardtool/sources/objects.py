@@ -1,6 +1,5 @@
 """Samples or dicts that a program gives, such as those of its own generator."""
 
-import io
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from numbers import Integral
@@ -11,6 +10,7 @@ import msgspec
 from .. import storage
 from ..audio.probe import probe
 from ..base.errors import DataError
+from ..core.encoders import encoded, plain
 from ..core.field import Field
 from ..core.probe import read_meta
 from ..core.roles import extension, roles_of
@@ -36,7 +36,7 @@ def _sample_of(given: Any, settings: Settings) -> Sample:
         if isinstance(given, Sample):
             sample = _copy_of(given)
         elif isinstance(given.get("fields"), Mapping):
-            sample = manifest.sample_of(_as_json(given).decode(), os.getcwd(), settings)
+            sample = manifest.sample_of(encoded("json", given).decode(), os.getcwd(), settings)
         else:
             sample = _from_dict({str(n): value for n, value in given.items() if value is not None})
         to_json(msgspec.structs.replace(sample, fields={}))  # Surrogates cannot be encoded.
@@ -57,7 +57,7 @@ def _copy_of(given: Sample) -> Sample:
         if not isinstance(field, Field):
             raise DataError(f"{name} is no Field; give a dict instead", key=sample.key)
         sample.fields[name] = msgspec.structs.replace(field, fetched=None, shape=None)
-    return describe(sample, given.text, _plain(given.meta))
+    return describe(sample, given.text, plain(given.meta))
 
 
 def _from_dict(rest: dict[str, Any]) -> Sample:
@@ -80,7 +80,7 @@ def _from_dict(rest: dict[str, Any]) -> Sample:
             if (more := read_meta(stored, sample.fields[stored], None)) is None:
                 raise DataError(f"{stored} is no object, so {', '.join(meta)} cannot join it")
             meta = more | meta
-        return describe(sample, text.decode() if isinstance(text, bytes) else text, _plain(meta))
+        return describe(sample, text.decode() if isinstance(text, bytes) else text, plain(meta))
     except (TypeError, ValueError) as error:
         raise DataError(f"it cannot be stored: {error}", key=sample.key) from None
     except DataError as error:
@@ -94,9 +94,7 @@ def _field_of(name: str, value: Any) -> tuple[str, Field] | None:
         waveform = value.get("array"), value.get("sampling_rate")
         value = value.get("bytes") or (value.get("path") if waveform[0] is None else waveform)
     if is_audio and isinstance(value, tuple | list) and len(value) == 2:
-        from ..audio.encode import wav_of
-
-        return f"{name.removesuffix(extension(name))}wav", Field.inline(wav_of(*value))
+        return f"{name.removesuffix(extension(name))}wav", Field.inline(encoded("wav", value))
     if isinstance(value, bytes):
         field = Field.inline(value)
     elif isinstance(value, os.PathLike) or (is_audio and isinstance(value, str)):
@@ -106,29 +104,13 @@ def _field_of(name: str, value: Any) -> tuple[str, Field] | None:
     elif is_audio:
         raise DataError(f"{name} must be a path, bytes, or a waveform and its rate")
     elif getattr(value, "ndim", 0) or extension(name) == "npy":
-        import numpy as np
-
-        np.save(file := io.BytesIO(), np.asarray(value), allow_pickle=False)
-        return name if extension(name) == "npy" else f"{name}.npy", Field.inline(file.getvalue())
+        name = name if extension(name) == "npy" else f"{name}.npy"
+        return name, Field.inline(encoded("npy", value))
     elif "." in name or name in ("cls", "json"):
-        return name, Field.inline(value.encode() if isinstance(value, str) else _as_json(value))
+        return name, Field.inline(encoded("txt" if isinstance(value, str) else "json", value))
     else:
         return None
     if name == "audio":
         container = probe(field.peek(), field.size or 0, field.read_at).codec.partition("/")[0]
         name = container if roles_of((container,)).audio else "wav"  # Packing mends a wrong name.
     return name, field
-
-
-def _plain(value: Any) -> Any:
-    return msgspec.to_builtins(value, enc_hook=_from_numpy, str_keys=True)
-
-
-def _as_json(value: Any) -> bytes:
-    return msgspec.json.encode(_plain(value))
-
-
-def _from_numpy(value: Any) -> Any:
-    if not hasattr(value, "tolist"):
-        raise TypeError(f"JSON cannot hold a {type(value).__name__}")
-    return value.tolist()

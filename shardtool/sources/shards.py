@@ -55,7 +55,15 @@ def _read(folder: str, names: list[str], settings: Settings, whole: bool) -> Ite
             f"run it again, or remove {index.side_path(folder, index.NEXT)}",
             matters=True,
         )
-    found = None
+    found, layer = None, storage.real(folder) if set_index.is_layer else None
+    if layer is not None:
+        from ..sets.layers import check_parents
+
+        try:
+            check_parents(set_index.shardlist if whole else filter(None, map(set_index.entry, names)), layer)
+        except DataError as error:
+            yield error
+            return
     if settings.few_keys is not None:
         with suppress(DataError):
             found = Catalog(folder, set_index).rows_with(settings.few_keys)
@@ -69,7 +77,7 @@ def _read(folder: str, names: list[str], settings: Settings, whole: bool) -> Ite
                 "an extra shard that the index does not list", path=path, remedy=REBUILD
             )
         rows = None if found is None else found.get(name, b"")
-        yield Shard(path, entry, keys=settings.few_keys, rows=rows, naming=naming)
+        yield Shard(path, entry, keys=settings.few_keys, rows=rows, naming=naming, layer=entry and layer)
 
 
 def _unlisted(path: str, settings: Settings) -> Note | DataError:

@@ -32,12 +32,12 @@ class Spool(Stage):
                 if field.data is None and field.fetched is None:
                     continue
                 is_inflated = field.compression and len(field.fetched or b"") == field.size
-                if field.data is None and not is_inflated and not _is_spilled(field):
+                if field.data is None and not is_inflated and not is_spilled(field):
                     field.fetched = None
                 elif (
                     name in sample.roles.audio
                     or len(field.peek()) > _INLINE_BYTES
-                    or _is_spilled(field)
+                    or is_spilled(field)
                 ):
                     waiting.append(field)
         if waiting:
@@ -89,10 +89,10 @@ def new_field(*, on_disk: bool) -> Iterator[tuple[Field, BinaryIO]]:
 
 def discard(field: Field) -> None:
     """Remove the field's file, if it is one of those."""
-    if _is_spilled(field):
+    if is_spilled(field):
         storage.remove(field.path or "")
 
 
-def _is_spilled(field: Field) -> bool:
+def is_spilled(field: Field) -> bool:
     path = field.path or ""
     return path.endswith(_SUFFIX) and path.startswith(Scratch.path())

@@ -4,6 +4,7 @@ import os
 from collections import Counter, deque
 from collections.abc import Iterator
 from functools import partial
+from itertools import takewhile
 from typing import TYPE_CHECKING, Any
 
 from .. import storage
@@ -11,6 +12,7 @@ from ..base.errors import DataError, UsageError
 from ..base.report import Report
 from ..core.sample import Sample
 from ..dataset import Dataset, Sources, opened
+from ..sets.shard import Shard
 from .comparison import Comparison
 from .content import Examined, Examiner
 from .finding import Finding, Severity
@@ -80,6 +82,10 @@ class Verification:
 
     def _findings(self, report: Report) -> Iterator[Finding]:
         comparison, dataset, reader = Comparison(), self.dataset, self._reader
+        if reader is not None and (layer := _layer_among(dataset)):
+            cause = "it is a layer, which other readers cannot merge with its parent"
+            yield Finding.of(DataError(cause, path=layer, remedy="flatten it with `pack`"))
+            reader = None
         content, is_unhashed = not self._examiner.quick, False
         examine = (
             partial(_examine, self._examiner, reader) if reader and content else self._examiner
@@ -135,6 +141,11 @@ class Verification:
             for cause in reader.of_folder(folder, shards):
                 yield Finding.error(cause, shard=folder)
             self.remarks += reader.remarks(folder)
+
+
+def _layer_among(dataset: Dataset) -> str | None:
+    shards = takewhile(lambda item: not isinstance(item, Sample), dataset.unopened())
+    return next((shard.layer for shard in shards if isinstance(shard, Shard) and shard.layer), None)
 
 
 def _examine(examiner: Examiner, reader: "Reader", sample: Sample) -> Examined:

@@ -20,7 +20,7 @@ from ...sets import catalog, index
 from ...sets.commit import Receipt, WorkArea
 from ...sets.index import ShardEntry
 from ...sets.shard import Shard
-from ...stages.spool import SPOOL
+from ...stages.spool import SPOOL, fields_in
 from ...storage.tar.writer import Writer
 from .archive import Packer
 from .layouts import LAYOUTS
@@ -46,10 +46,6 @@ class Written(msgspec.Struct):
     """How many fields were taken from each spool."""
 
 
-class _Empty(Exception):
-    """Every sample was bad, so there is no shard."""
-
-
 class WriteShards(Stage):
     packer: Packer
     area: WorkArea
@@ -66,34 +62,14 @@ class WriteShards(Stage):
         return chunk
 
     def _write(self, task: ShardTask, inputs: "_Inputs") -> tuple[Receipt, catalog.Records | None]:
-        """Safe to repeat, even side by side: each attempt publishes the same bytes."""
-        area = self.area
-        path = os.path.join(area.folder, task.name)
-        receipt_path = os.path.join(area.staging, f"{task.name}.json")
-        earlier = _earlier(receipt_path)
-        if earlier and earlier.describes(path):
-            if earlier.run == area.run:
+        """Each attempt publishes the same bytes."""
+        if earlier := self.area.receipt(task.name):
+            if earlier.run == self.area.run:
                 return earlier, None
             may_keep = self.packer.skip_bad or not earlier.rejected
             if may_keep and earlier.entry.fingerprint == inputs.fingerprint(afresh=True):
                 return _kept(earlier, task), None
-        try:
-            with storage.publish(path, area.staging) as file:
-                receipt, rows, samples = self._render(task, file, inputs)
-                area.check_held()
-                if earlier:
-                    storage.remove(receipt_path)
-                if not samples:
-                    raise _Empty
-                storage.sync(file)  # The rows must not seem older than the shard.
-                # The name comes after the rows, so that a shard of ours is known by having them.
-                storage.write_all(index.rows_path(area.folder, task.name), rows, area.staging)
-        except _Empty:
-            storage.remove(path)
-            return receipt, None
-        receipt.mark, receipt.run = storage.status_of(path).mark, area.run
-        storage.write_all(receipt_path, msgspec.json.encode(receipt), durable=False)
-        return receipt, catalog.records_of(rows, samples)
+        return self.area.publish(task.name, lambda file: self._render(task, file, inputs))
 
     def _compare(self, task: ShardTask, inputs: "_Inputs") -> tuple[Receipt, None]:
         listed = task.listed
@@ -122,6 +98,15 @@ class WriteShards(Stage):
         return Receipt(entry, rejected, [n for n in others if isinstance(n, Note)]), rows, samples
 
 
+def remove_spools(spooled: Counter[str], taken: Counter[str], folder: str) -> None:
+    """Those whose last field is now in a shard. Not sooner, as a cluster may run a task again."""
+    taken.update(spooled)
+    for spool in spooled:
+        if os.path.dirname(spool) == folder and taken[spool] == fields_in(spool):
+            storage.remove(spool)
+            del taken[spool]
+
+
 def _is_whole(shard: Shard) -> bool:
     try:
         if shard.entry is not None and shard.is_as_indexed():
@@ -141,13 +126,6 @@ def _kept(receipt: Receipt, task: Task) -> Receipt:
     advance(len(task.items))
     receipt.kept = True
     return receipt
-
-
-def _earlier(receipt_path: str) -> Receipt | None:
-    storage.refresh(receipt_path)
-    with suppress(DataError, ValueError):
-        return msgspec.json.decode(storage.read_all(receipt_path), type=Receipt)
-    return None
 
 
 class _Inputs:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import msgspec
 
 from ...base.errors import DataError
-from ...base.report import Note, counted
+from ...base.report import Note, Report, counted
 from ...core.roles import extension, roles_of
 from ...sets.index import ShardEntry
 
@@ -46,6 +46,10 @@ class PackSummary(msgspec.Struct, kw_only=True):
             splits=dict(splits),
             without_transcript=sum(entry.nsamples - entry.transcripts for entry in entries),
         )
+
+    def tell(self, report: Report) -> None:
+        self.rejected = report.problems
+        self.notes, self.warnings = report.notes.shown(quiet=False), report.notes.shown(quiet=True)
 
     def cautions(self) -> Iterator[Note]:
         if untold := self.without_transcript:
