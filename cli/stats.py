@@ -85,20 +85,30 @@ def _narrow(found: "Statistics", width: int) -> Iterator[Panel]:
 def _percentiles(spread: "Spread", width: int) -> list[str]:
     ranks = {f"{rank}%": spread.percentiles[rank] for rank in ("5", "50", "95")}
     marks = {"min": spread.min, **ranks, "max": spread.max, "mean": spread.mean}
-    figures = (f"{value:.0f}" if value >= 100 else f"{value:.3g}" for value in marks.values())
-    step = min(width // len(marks), 8)
+    figures = {name: _figure(value) for name, value in marks.items()}
+    longest = max(map(len, figures.values())) + 1
+    for name in ("mean", "5%", "95%"):  # Long figures leave room for fewer.
+        if longest * len(figures) > width + 1:
+            del figures[name]
+    step = max(min(width // len(figures), 8), longest)
     return [
-        panels.dim("".join(name.ljust(step) for name in marks), width),
-        panels.fit("".join(f"{figure} ".ljust(step) for figure in figures), width),
+        panels.dim("".join(name.ljust(step) for name in figures).rstrip(), width),
+        panels.fit("".join(figure.ljust(step) for figure in figures.values()).rstrip(), width),
     ]
+
+
+def _figure(value: float) -> str:
+    return f"{value:.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
 
 def _histogram(spread: "Spread", width: int) -> list[str]:
     counts, exact = spread.histogram.counts, spread.histogram.edges
-    digits = max(len(f"{edge:.4f}".rstrip("0").partition(".")[2]) for edge in exact)
+    most = 4 if max(map(abs, exact)) >= 1 else 9
+    digits = max(len(f"{edge:.{most}f}".rstrip("0").partition(".")[2]) for edge in exact)
     edges = [f"{edge:.{digits}f}" for edge in exact]
     size = max(map(len, edges[:-1]))
-    labels = [f"{low:>{size}}-{high}" if low != high else low for low, high in pairwise(edges)]
+    to = " to " if spread.min < 0 else "-"
+    labels = [f"{low:>{size}}{to}{high}" if low != high else low for low, high in pairwise(edges)]
     rows = zip(labels, counts, strict=True)
     return panels.bars([(label, n / max(counts), [f"{n:,}"]) for label, n in rows], width)
 
@@ -146,6 +156,7 @@ def _wide(found: "Statistics", width: int) -> Iterator[Panel]:
         ends = {"shortest": found.shortest[0], "longest": found.longest[0]}
         rows = [[name, f"{clip.duration:,.2f} s", clip.key] for name, clip in ends.items()]
         yield Panel("Extremes", panels.table(rows, width, right={1}))
+    yield Panel("Extremes in the metadata", _extremes(found, width))
     if found.text:
         yield from _odd_text(found.text, width)
     for column, shares in found.by.items():
@@ -155,6 +166,19 @@ def _wide(found: "Statistics", width: int) -> Iterator[Panel]:
     for folder, runs in islice(found.runs.items(), _ROWS):
         title = "How it was made" if len(found.runs) == 1 else f"How {folder} was made"
         yield Panel(title, [line for run in runs for line in _run_lines(run, width)])
+
+
+def _extremes(found: "Statistics", width: int) -> list[str]:
+    shown = found.shown_numbers()
+    rows = [
+        [f"{name}, {end}", _figure(extreme.value), extreme.key]
+        for name, numbers in shown.items()
+        if numbers.min < numbers.max
+        for end, extreme in (("lowest", numbers.lowest[0]), ("highest", numbers.highest[0]))
+    ]
+    rest = len(found.numbers) - len(shown)
+    more = [panels.dim(f"--json has {rest:,} more", width)] * bool(rest)
+    return panels.table(rows, width, right={1}) + more
 
 
 def _run_lines(run: "Run", width: int) -> Iterator[str]:

@@ -16,7 +16,8 @@ function make(tag, className, ...children) {
 
 const number = (value, digits = 0) =>
   value.toLocaleString("en", { minimumFractionDigits: digits, maximumFractionDigits: digits });
-const figure = (value) => value.toLocaleString("en", { maximumFractionDigits: value < 10 ? 2 : 1 });
+const precision = (value) => (Math.abs(value) < 10 ? { maximumSignificantDigits: 3 } : { maximumFractionDigits: 1 });
+const figure = (value) => value.toLocaleString("en", precision(value));
 const plural = (count, what) => (count === 1 ? what : `${what}s`);
 const counted = (count, what) => `${number(count)} ${plural(count, what)}`;
 const layout = (channels) => ({ 1: "mono", 2: "stereo" })[channels] ?? `${channels} channels`;
@@ -34,7 +35,7 @@ function size(bytes) {
 // Statistics
 
 function card(title, note, ...content) {
-  return make("div", "card", make("h3", "", title, make("span", "faint", note)), ...content);
+  return make("div", "card", make("h3", "", make("bdi", "", title), make("span", "faint", note)), ...content);
 }
 
 function columns(values, describe) {
@@ -48,21 +49,38 @@ function columns(values, describe) {
   return make("div", values.length > 60 ? "columns dense" : "columns", ...bars);
 }
 
-function histogram(title, spread) {
+function histogram(title, spread, ...more) {
   if (!spread) return null;
   const { edges, counts } = spread.histogram;
-  const every = Math.ceil(edges.length / 7);
-  const ticks = edges.map((edge, place) => {
+  const labels = edges.map((edge) => edge.toLocaleString("en", { maximumSignificantDigits: 12 }));
+  const room = Math.max(Math.floor(35 / Math.max(5, ...labels.map((label) => label.length + 1))), 2);
+  const every = Math.ceil(edges.length / room);
+  const ticks = labels.map((label, place) => {
     if ((counts.length - place) % every) return null;
-    const tick = make("span", "", edge.toLocaleString("en", { maximumSignificantDigits: 4 }));
-    tick.style.left = `clamp(10px, ${(100 * place) / counts.length}%, 100% - 10px)`;
+    const tick = make("span", "", label);
+    const half = `${label.length / 2}ch`;
+    tick.style.left = `clamp(${half}, ${(100 * place) / counts.length}%, 100% - ${half})`;
     return tick;
   });
   const describe = (n) => `${edges[n]} to ${edges[n + 1]}: ${counted(counts[n], "sample")}`;
   const [low, median, high] = [5, 50, 95].map((rank) => figure(spread.percentiles[rank]));
   const range = `min ${figure(spread.min)} · 5% ${low} · 95% ${high} · max ${figure(spread.max)}`;
   const parts = [columns(counts, describe), make("div", "axis faint", ...ticks)];
-  return card(title, `median ${median}`, ...parts, make("div", "faint", range));
+  return card(title, `median ${median}`, ...parts, make("div", "faint", range), ...more);
+}
+
+function extreme(end, { key, value }) {
+  const sample = samples.find((sample) => sample.key === key);
+  const parts = [make("span", "faint", end), make("bdi", "", key), make("span", "", figure(value))];
+  const row = make("div", "extreme", sample?.mp3 && playButton(sample), ...parts);
+  row.title = key;
+  sample?.views.push(row);
+  return row;
+}
+
+function quantity([name, spread]) {
+  const ends = ["lowest", "highest"].flatMap((end) => spread[end].map((found) => extreme(end, found)));
+  return histogram(name, spread, ...ends);
 }
 
 function share(name, part, ...figures) {
@@ -128,6 +146,9 @@ function showStatistics() {
     histogram("Text length, characters", stats.text?.length),
     histogram("Characters per second", stats.text?.characters_per_second),
   ];
+  const numbers = stats.numbers.some.map(quantity);
+  const unshown = stats.numbers.count - numbers.length;
+  if (unshown) numbers.push(make("p", "faint", `shardtool stats --json has ${number(unshown)} more.`));
   const tallies = [
     tally("Splits", stats.splits),
     tally("Speakers", stats.speakers),
@@ -140,7 +161,7 @@ function showStatistics() {
     balance(stats.shards),
     rareCharacters(stats.text),
   ];
-  for (const [id, parts] of Object.entries({ totals, histograms, tallies })) {
+  for (const [id, parts] of Object.entries({ totals, histograms, numbers, tallies })) {
     byId(id).append(...parts.filter(Boolean));
   }
 }
@@ -175,7 +196,7 @@ let current = null;
 
 function play(sample, fraction) {
   if (current !== sample) {
-    current?.row.classList.remove("current", "playing");
+    current?.views.forEach((view) => view.classList.remove("current", "playing"));
     current = sample;
     sample.row.classList.add("current");
     player.src = `data:audio/mpeg;base64,${sample.mp3}`;
@@ -187,12 +208,19 @@ function play(sample, fraction) {
   player.play().catch(() => {}); // It is refused when another clip is started meanwhile.
 }
 
+function playButton(sample) {
+  const button = make("button", "play");
+  button.setAttribute("aria-label", `Play or pause ${sample.key}`);
+  button.onclick = () => play(sample);
+  return button;
+}
+
 const clipSeconds = (sample) => Math.min(sample.duration, summary.clip_seconds);
 
 function follow() {
   const fraction = Math.min(player.currentTime / clipSeconds(current), 1);
   current.row.style.setProperty("--played", `${100 * fraction}%`);
-  current.row.classList.toggle("playing", !player.paused);
+  for (const view of current.views) view.classList.toggle("playing", !player.paused);
   if (!player.paused) requestAnimationFrame(follow);
 }
 
@@ -207,15 +235,12 @@ function audioCell(sample) {
     image.alt = image.title = "Stored features";
     return [image];
   }
-  const button = make("button", "play");
-  button.setAttribute("aria-label", `Play or pause ${sample.key}`);
-  button.onclick = () => play(sample);
   image.alt = `Spectrogram, up to ${sample.sample_rate / 2} Hz`;
   image.title = `${sample.sample_rate} Hz, ${layout(sample.channels)}, ${sample.codec ?? ""}`;
   image.onclick = (event) => play(sample, event.offsetX / image.clientWidth);
   const isCut = sample.duration > summary.clip_seconds;
   return [
-    make("div", "listen", button, make("div", "spectrogram", image)),
+    make("div", "listen", playButton(sample), make("div", "spectrogram", image)),
     isCut ? make("div", "faint", `the first ${summary.clip_seconds} s`) : null,
   ];
 }
@@ -282,6 +307,7 @@ function showSamples() {
     sample.words = searchable([key, text, split, ...reasons, ...meta.flat()].join("\n"));
     const cells = COLUMNS.map(({ name, cell }) => make("td", name, ...(cell?.(sample) ?? [sample[name]])));
     sample.row = make("tr", "", ...cells);
+    sample.views = [sample.row];
   }
   samples.sort((a, b) => !a.reasons - !b.reasons || (a.reasons ? 0 : collator.compare(a.key, b.key)));
   const odd = samples.filter((sample) => sample.reasons).length;
@@ -297,6 +323,6 @@ function showSamples() {
   showRows();
 }
 
+showSamples(); // First, as the statistics play them too.
 showStatistics();
 showFindings();
-showSamples();

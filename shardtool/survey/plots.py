@@ -66,10 +66,16 @@ def _histogram(spread: Spread, axes: "Axes") -> None:
     places = range(len(edges))
     axes.bar(places[:-1], counts, width=1, align="edge", color=INK, edgecolor="white")
     ticks = places[:: -1 - len(edges) // 7]
-    axes.set_xticks(ticks, [f"{edges[place]:g}" for place in ticks])
+    axes.set_xticks(ticks, [f"{edges[place]:.12g}" for place in ticks])
     median = spread.percentiles["50"]
     axes.axvline(float(np.interp(median, edges, places)), color=ACCENT, linewidth=1.2)
-    axes.set_title(f"median {median:,.4g}", loc="right", color=ACCENT, size=9, weight="normal")
+    axes.set_title(
+        f"median {median:,.{4 if abs(median) < 1000 else 12}g}",
+        loc="right",
+        color=ACCENT,
+        size=9,
+        weight="normal",
+    )
     axes.locator_params("y", integer=True)
     axes.set_ylabel("samples", color=FAINT)
 

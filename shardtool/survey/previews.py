@@ -17,6 +17,7 @@ from ..core.waves import within
 from ..dataset import Dataset
 from ..stages.order import chance
 from ..verify.finding import Finding
+from .numbers import Extreme, Numbers
 from .sketch import png, sketch, stretched, thinned
 from .stats import Statistics
 
@@ -35,7 +36,7 @@ def oddities(statistics: Statistics, findings: list[Finding]) -> dict[str, list[
     warnings = [(f.key, f.code or "warning") for f in findings if f.key and f.severity != "error"]
     kinds = [errors, [(key, code.replace("-", " ")) for key, code in warnings]]
     if statistics.duration and statistics.duration.min < statistics.duration.max:
-        count = min(max(statistics.samples // 100, 1), 3)
+        count = _at_each_end(statistics.samples)
         kinds.append([(clip.key, "shortest") for clip in statistics.shortest[:count]])
         kinds.append([(clip.key, "longest") for clip in statistics.longest[:count]])
     if text := statistics.text:
@@ -44,11 +45,27 @@ def oddities(statistics: Statistics, findings: list[Finding]) -> dict[str, list[
             kinds.append([(outlier.key, reason) for outlier in odd])
         kinds.append([(key, "empty transcript") for key in text.empty_keys])
         kinds.append([(rare.key, f"rare {rare.code}") for rare in text.rare_characters[:5]])
+    for name, numbers in statistics.shown_numbers().items():
+        for end, found in extremes(numbers).items():
+            kinds.append([(e.key, f"{end} {bounded(name, _META_CHARACTERS)}") for e in found])
     reasons: dict[str, list[str]] = {}
     for turn in zip_longest(*(kind[:_ODD_OF_A_KIND] for kind in kinds)):
         for key, reason in filter(None, turn):
             reasons[key] = list(dict.fromkeys([*reasons.get(key, ()), reason]))
     return reasons
+
+
+def extremes(numbers: Numbers) -> dict[str, list[Extreme]]:
+    """Those worth hearing. Where most samples share a value, such as no clipping, it is not."""
+    count, median = _at_each_end(numbers.count), numbers.percentiles["50"]
+    return {
+        "lowest": [low for low in numbers.lowest[:count] if low.value < median],
+        "highest": [high for high in numbers.highest[:count] if high.value > median],
+    }
+
+
+def _at_each_end(samples: int) -> int:
+    return min(max(samples // 100, 1), 3)
 
 
 def choose(dataset: Dataset, odd: Iterable[str], count: int, total: int) -> list[bytes]:

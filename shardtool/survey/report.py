@@ -23,7 +23,7 @@ from ..engine.workers import Workers
 from ..sources.detect import STDIN, is_pipe
 from ..verify.finding import WARNINGS_OF_A_KIND, Finding
 from ..verify.verification import Verification
-from .previews import CLIP_SECONDS, Preview, bounded, choose, oddities, preview
+from .previews import CLIP_SECONDS, Preview, bounded, choose, extremes, oddities, preview
 from .stats import TALLIES, Statistics, stats
 
 PAGE_BYTES = 19_500_000
@@ -138,6 +138,11 @@ def _abridged(statistics: Statistics) -> dict[str, Any]:
         "least": min((shard.bytes for shard in shards), default=0),
         "most": max((shard.bytes for shard in shards), default=0),
         "some": [replace(s, path=_short_name(s.path)) for s in shards[::step]],
+    }
+    shown = statistics.shown_numbers().items()
+    abridged["numbers"] = {
+        "count": len(statistics.numbers),
+        "some": [(name, replace(numbers, **extremes(numbers))) for name, numbers in shown],
     }
     if statistics.text:
         abridged["text"] = replace(statistics.text, characters={})

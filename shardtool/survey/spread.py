@@ -39,12 +39,14 @@ def keep_extremes(
     del rows[count : max(count, len(rows) - count)]
 
 
-def spread_of(values: Iterable[float], *, whole: bool = False) -> Spread | None:
-    """None if there are no values. `whole` says that they are counts, which no bin may split."""
+def spread_of(
+    values: Iterable[float], *, whole: bool = False, finest: float = 1e-4
+) -> Spread | None:
+    """None if there are no values. No bin is narrower than `finest`, or splits `whole` numbers."""
     ordered = sorted(values)
     if not ordered:
         return None
-    edges = _edges(ordered, whole)
+    edges = _edges(ordered, whole, finest)
     starts = [bisect_left(ordered, edge) for edge in edges[:-1]]
     return Spread(
         count=len(ordered),
@@ -63,7 +65,7 @@ def percentile(ordered: Sequence[float], rank: float) -> float:
     return below + (above - below) * (place % 1)
 
 
-def _edges(ordered: Sequence[float], whole: bool) -> list[float]:
+def _edges(ordered: Sequence[float], whole: bool, finest: float) -> list[float]:
     """Round numbers. A far tail gets one wide bin, so that it cannot flatten the rest."""
     least, most = ordered[0], ordered[-1]
     if least == most:
@@ -71,7 +73,7 @@ def _edges(ordered: Sequence[float], whole: bool) -> list[float]:
     quartile = ordered[(len(ordered) - 1) * 3 // 4]
     reach = least + 6 * (quartile - least)
     top = ordered[bisect_left(ordered, reach) - 1] if least < reach < most else most
-    rough = max(((top - least) or (most - least)) / (_MOST_BINS - 2), 1 if whole else 1e-4)
+    rough = max(((top - least) or (most - least)) / (_MOST_BINS - 2), 1 if whole else finest)
     digits = -math.floor(math.log10(rough))
     step = next(step for factor in (1, 2, 5, 10) if (step := factor / 10**digits) >= rough)
     numbers = range(math.floor(least / step) - 1, math.floor(top / step) + 3)

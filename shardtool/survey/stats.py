@@ -21,6 +21,7 @@ from ..sets import index
 from ..sets.index import Run
 from ..stages.select import COLUMNS, column
 from ..storage import size_of
+from .numbers import EXTREMES, NumberColumns, Numbers, numbers_in
 from .spread import Spread, keep_extremes, spread_of
 from .transcripts import TextStatistics, Transcripts
 
@@ -31,13 +32,13 @@ TALLIES = (
 """The lists of shares in `Statistics`, in the order in which they are shown."""
 
 _ROWS_AT_ONCE = 2048
-_EXTREMES = 5
+_NUMBERS_SHOWN = 24
 
 _Value = str | int | None
 _Kind = tuple[Any, ...]
 """What a sample is tallied by. Many share it, so it is taken apart once for them all."""
-_Row = tuple[str, float | None, str | None, int | None, int, _Kind]
-"""The key, duration, text, frames, bytes and kind. Plain tuples cross between processes fastest."""
+_Row = tuple[str, float | None, str | None, int | None, int, _Kind, dict[str, float] | None]
+"""The key, duration, text, frames, bytes, kind and numbers. Tuples cross processes fastest."""
 _NAMES = (*COLUMNS, "speaker", "codec", "shard", "folder")
 
 
@@ -73,6 +74,8 @@ class Statistics(msgspec.Struct, kw_only=True):
     longest: list[Clip]
     frames: Spread | None
     """Of the samples that have features but no audio."""
+    numbers: dict[str, Numbers]
+    """Of each metadata key that holds a quantity."""
     sample_rates: list[Share]
     channels: list[Share]
     codecs: list[Share]
@@ -87,6 +90,11 @@ class Statistics(msgspec.Struct, kw_only=True):
     runs: dict[str, list[Run]]
     """How each set was made, by its folder."""
 
+    def shown_numbers(self) -> dict[str, Numbers]:
+        """As many as a screen or a page has room for, with those that vary first."""
+        ranked = sorted(self.numbers.items(), key=lambda item: item[1].min == item[1].max)
+        return dict(ranked[:_NUMBERS_SHOWN])
+
     def spreads(self) -> dict[str, Spread]:
         """Those that there are, by title."""
         spreads = {
@@ -94,6 +102,7 @@ class Statistics(msgspec.Struct, kw_only=True):
             "Frames, where there is no audio": self.frames,
             "Characters per second": self.text and self.text.characters_per_second,
             "Text length, characters": self.text and self.text.length,
+            **self.shown_numbers(),
         }
         return {title: spread for title, spread in spreads.items() if spread}
 
@@ -114,7 +123,7 @@ def stats(source: Sources | Dataset, *, by: str | Iterable[str] = (), **options:
 
 
 def _row(columns: tuple[str, ...], sample: Sample) -> _Row:
-    size, recording, codec = 0, None, None
+    size, recording, codec, numbers = 0, None, None, None
     for field in sample.fields.values():
         if field.codec is not None:
             codec = field.codec if codec is None else _group_of(sample, "codec")
@@ -128,10 +137,11 @@ def _row(columns: tuple[str, ...], sample: Sample) -> _Row:
     kind: _Kind = names, shard, recording, sample.sample_rate, sample.channels, codec, sample.split
     if sample.meta or columns:
         meta = sample.meta or {}
-        present = tuple(name for name, value in meta.items() if value not in (None, ""))
-        groups = [_group_of(sample, name) for name in columns]
+        present = tuple([name for name, value in meta.items() if value not in (None, "")])
+        numbers = numbers_in(meta, present) or None
+        groups = [_group_of(sample, name) for name in columns] if columns else ()
         kind += present, as_text(speaker_in(meta)), as_text(meta.get("label")), *groups
-    return sample.key, sample.duration, sample.text, sample.num_frames, size, _shared(kind)
+    return sample.key, sample.duration, sample.text, sample.num_frames, size, _shared(kind), numbers
 
 
 @lru_cache(maxsize=256)
@@ -175,7 +185,7 @@ class _Totals:
         self._durations, self._frames = array("d"), array("q")
         self._extremes: list[tuple[float, str]] = []
         self._recordings: set[tuple[str | None, int | None, int | None]] = set()
-        self._transcripts = Transcripts()
+        self._transcripts, self._numbers = Transcripts(), NumberColumns()
         self._fields, self._shards, self._metadata = _Tally(), _Tally(), _Tally()
         self._basics = {name: _Tally() for name in ("sample_rates", "channels", "codecs", "splits")}
         self._from_meta = {name: _Tally() for name in ("speakers", "labels")}
@@ -189,13 +199,15 @@ class _Totals:
         frames: Sequence[int | None],
         sizes: Sequence[int],
         kinds: Sequence[_Kind],
+        numbers: Sequence[dict[str, float] | None],
     ) -> None:
         self._samples += len(keys)
         self._bytes += sum(sizes)
         self._tally(kinds, durations)
+        self._numbers.add(keys, numbers)
         timed, names = list(filter(None, durations)), list(compress(keys, durations))
         self._durations.extend(timed)
-        keep_extremes(self._extremes, _EXTREMES, timed, lambda n: (timed[n], names[n]))
+        keep_extremes(self._extremes, EXTREMES, timed, lambda n: (timed[n], names[n]))
         if not all(durations):
             pairs = zip(frames, durations, strict=True)
             self._frames.extend(n for n, duration in pairs if n is not None and not duration)
@@ -237,9 +249,10 @@ class _Totals:
             hours=whole.hours,
             bytes=self._bytes + sum(size or size_of(path) for path, _, size in self._recordings),
             duration=spread_of(self._durations),
-            shortest=[Clip(key, duration) for duration, key in self._extremes[:_EXTREMES]],
-            longest=[Clip(key, duration) for duration, key in self._extremes[::-1][:_EXTREMES]],
+            shortest=[Clip(key, duration) for duration, key in self._extremes[:EXTREMES]],
+            longest=[Clip(key, duration) for duration, key in self._extremes[::-1][:EXTREMES]],
             frames=spread_of(self._frames, whole=True),
+            numbers=self._numbers.result({s.value: s.samples for s in self._metadata.shares()}),
             fields=self._fields.shares(),
             metadata=self._metadata.shares(),
             shards=[ShardShare(*shard, size_of(shard[0])) for shard in shards],
