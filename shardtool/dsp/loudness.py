@@ -17,7 +17,6 @@ _STATES = 4
 _NEGLIGIBLE = 1e-9
 
 _OFFSET = -0.691
-_ABSOLUTE_GATE = 10 ** ((-70 - _OFFSET) / 10)
 _SURROUND = 1.41
 _WEIGHTS = {
     4: (1, 1, _SURROUND, _SURROUND),
@@ -55,9 +54,11 @@ class Loudness:
         """In LUFS. None if no block of 0.4 s is louder than -70."""
         steps = np.concatenate(self._powers)
         blocks = (steps[:-3] + steps[1:-2] + steps[2:-1] + steps[3:]) / 4
-        if not (blocks := blocks[blocks > _ABSOLUTE_GATE]).size:
+        if not (blocks := blocks[blocks > _power(-70)]).size:
             return None
-        return _OFFSET + 10 * math.log10(blocks[blocks > blocks.mean() / 10].mean())
+        # FFmpeg rounds the gate down too, and one block more can move a short clip by 0.5 LU.
+        gate = math.floor(100 * (_lufs(blocks.mean()) - 10)) / 100
+        return _lufs(blocks[blocks >= _power(gate)].mean())
 
     def _weighted(self, wave: Floats) -> Floats:
         """The K-weighted wave, filled up to whole rows."""
@@ -75,6 +76,14 @@ class Loudness:
         weighted = rows @ response
         weighted += states[:, :-1] @ from_state
         return weighted.reshape(channels, -1)
+
+
+def _lufs(power: float) -> float:
+    return _OFFSET + 10 * math.log10(power)
+
+
+def _power(lufs: float) -> float:
+    return math.pow(10, (lufs - _OFFSET) / 10)
 
 
 @lru_cache(maxsize=16)

@@ -25,6 +25,7 @@ DIGITS = {
 """The measures, and the decimals to which each is rounded."""
 
 _PART_STEPS = 5 * ROW
+"""Whole rows and steps at any rate, as `Loudness` needs."""
 _ENORMOUS = 2.0**32
 """Floats on the scale of 32-bit integers are still measured."""
 _SILENT = 3e-11
@@ -107,7 +108,7 @@ class _Levels:
         self._recent = np.zeros(0, np.float32)
         self._counts = np.zeros(self._COUNT, np.intp)
         self._power = 0.0
-        """Those two are of stretches of 50 ms without digital silence."""
+        """The count by level, and the summed power, of stretches without digital silence."""
         self._starts, self._ends = np.full(self._COUNT, np.inf), np.zeros(self._COUNT)
         """Where a sound of each level first began, and where one last ended."""
 
@@ -171,6 +172,7 @@ class _Side:
 
     _OCTAVE = 1024
     _BINS = 1792
+    """So many to a doubling, and in all: they reach down to 0.3 of the peak."""
     _WIDTH, _START = np.array(
         [
             (width, start)
@@ -208,9 +210,8 @@ class _Side:
         """
         counts = self._counts
         if 0 < (offset := self._sign * mean) < self.peak:  # Pauses pile up there: stay clear of it.
-            counts = counts[
-                : int(self._OCTAVE * math.log2(3 * self.peak / (2 * offset + self.peak)))
-            ]
+            least = offset + (self.peak - offset) / 3
+            counts = counts[: int(self._OCTAVE * math.log2(self.peak / least))]
         # Empty bins are dropped, or each step of coarsely quantised audio would be a pile.
         total = np.concatenate([[0], counts[counts > 0].cumsum()])
         above, through, beyond, last = total.take(self._EDGES, mode="clip")

@@ -91,6 +91,12 @@ def test_loudness_equals_ffmpeg_at_the_ends_of_the_band(rate, hertz):
     assert loudness([wave], rate) == approx(by_ffmpeg(wave, rate, "mono"), abs=0.03)
 
 
+def test_blocks_at_the_gate_fall_as_in_ffmpeg():
+    for gain in np.linspace(0.2, 0.205, 40).tolist():
+        wave = np.append(tone(1000, 1), tone(1000, 1.5) * gain)
+        assert loudness([wave], RATE) == approx(by_ffmpeg(wave, RATE, "mono"), abs=0.03)
+
+
 def test_the_standards_own_tone():
     assert measured(tone(997, rate=48000), 48000)["loudness"] == -3.01
 
