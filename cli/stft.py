@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from shardtool.dsp.settings import WINDOWS, StftSettings
+from shardtool.dsp.settings import PADS, WINDOWS, StftSettings, pad_of
 
 from . import options, output
 from .options import flag, number
@@ -17,20 +17,28 @@ if TYPE_CHECKING:
 
 _REMARKS = dict.fromkeys(("forward", "inverse"), "  of the peak, against the FFT")
 _REMARKS["ill-conditioned"] = "  (not counted)"
+_PADDINGS = {"center": "centred", "same": "'same' padding", "none": "not centred"}
 
 _settings = options.together(
     number("--n-fft", default=1024, help="Samples in a frame."),
     number("--hop", help="Samples between frames.  [default: a quarter of --n-fft]"),
     number("--win-length", help="Samples in the window.  [default: --n-fft]"),
     options.option("--window", type=click.Choice(WINDOWS), default="hann"),
-    flag("--no-center", help="Do not mirror half a frame onto each end."),
+    options.option(
+        "--pad",
+        type=click.Choice(PADS),
+        help="Mirror n_fft / 2 samples onto each end, (n_fft - hop) / 2 as vocoders do, or none."
+        "  [default: center]",
+    ),
+    flag("--no-center", help="The same as --pad none."),
     flag("--normalized", help="Divide spectra by the root of --n-fft."),
 )
 
 
 def _take_settings(given: dict[str, Any]) -> StftSettings:
     names = ("n_fft", "hop", "win_length", "window", "normalized")
-    return StftSettings(center=not given.pop("no_center"), **options.take(given, *names))
+    pad = pad_of(not given.pop("no_center"), given.pop("pad"))
+    return StftSettings(pad=pad, **options.take(given, *names))
 
 
 @click.group("stft", short_help="Check STFT round trips; export ONNX graphs.")
@@ -51,9 +59,9 @@ def command() -> None:
 )
 @options.text(
     "--graphs",
-    "DIR",
-    "Check your own stft.onnx and istft.onnx.",
-    type=click.Path(exists=True, file_okay=False),
+    "PATH",
+    "Check your own: a folder with stft.onnx and istft.onnx, or an inverse alone.",
+    type=click.Path(exists=True),
 )
 @options.option("--tolerance", default=1e-5, help="With full scale at 1.")
 @options.choice("--signal", "noise|sweep", "Check this, and no data.")
@@ -88,7 +96,7 @@ def check(
     settings, method, graphs = _take_settings(given), given.pop("method"), given.pop("graphs")
     if signal and (unused := options.typed(given)):
         raise click.UsageError(f"{unused[0]} is for reading data, and --signal reads none")
-    checker = Checker(settings, method, folder=graphs, tolerance=tolerance, profile=bool(plot))
+    checker = Checker(settings, method, path=graphs, tolerance=tolerance, profile=bool(plot))
     picture = ErrorPlot(plot) if plot else None
     dataset = None if signal else options.open_dataset(**given)
 
@@ -102,6 +110,10 @@ def check(
     if not checker.can_run:
         sys.exit(1)
     faults, frames = checker.faults()
+    if graphs and not checker.graphs.has_forward and not quiet:
+        say("the inverse is alone, so it gets the FFT's spectra")
+    if graphs and not checker.graphs.takes_length and not quiet:
+        say("the inverse takes no length, so clips are cut to the samples that it returns")
     if frames and not quiet:
         say(f"no cap on frames up to {frames:,}, the most that were tried")
     for fault in faults:
@@ -140,7 +152,7 @@ def check(
 def _described(settings: StftSettings) -> str:
     return (
         f"n_fft {settings.n_fft}, hop {settings.hop}, {settings.window} window of "
-        f"{settings.win_length}, {'' if settings.center else 'not '}centred"
+        f"{settings.win_length}, {_PADDINGS[settings.pad]}"
         f"{', normalized' if settings.normalized else ''}"
     )
 
@@ -169,14 +181,17 @@ def _report(summary: "Summary", tolerance: float) -> Iterator[str]:
 @options.choice(
     "--format", "onnx|npz", "Two graphs, or their kernels.  [default: onnx, unless -o ends in .npz]"
 )
+@flag("--inverse-only", help="Write istft.onnx alone.")
+@flag("--no-length", help="Give the inverse no input for the length, as in a vocoder.")
 @_settings
 @options.quiet
-def export(out: str, format: str | None, **given: Any) -> None:
+def export(out: str, format: str | None, inverse_only: bool, no_length: bool, **given: Any) -> None:
     """Write stft.onnx and istft.onnx, made of convolutions, after testing them.
 
     \b
     Example:
       shardtool stft export -o graphs/ --n-fft 1024 --hop 256
+      shardtool stft export -o graphs/ --pad same --inverse-only --no-length
       shardtool stft export -o bases.npz
     """
     from shardtool.analysis.stft_export import BASES, export_bases, export_graphs
@@ -184,13 +199,15 @@ def export(out: str, format: str | None, **given: Any) -> None:
 
     settings, is_file = _take_settings(given), out.lower().endswith(".npz")
     if format == "npz" or (is_file and format is None):
+        if unused := options.typed(["inverse_only", "no_length"]):
+            raise click.UsageError(f"{unused[0]} is for graphs, not for their kernels")
         path = out if is_file else os.path.join(out, BASES)
         export_bases(settings, path)
         done = f"wrote {path}"
     else:
-        errors = export_graphs(settings, out)
+        errors = export_graphs(settings, out, inverse_only=inverse_only, takes_length=not no_length)
         done = (
-            f"wrote stft.onnx and istft.onnx in {out}; "
+            f"wrote {'' if inverse_only else 'stft.onnx and '}istft.onnx in {out}; "
             f"the largest error at {len(errors)} shapes was {max(errors.values()):.1e}"
         )
     judgement = judge(settings)

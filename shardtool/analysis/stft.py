@@ -14,8 +14,9 @@ from ..base.text import printable
 from ..core.sample import Sample
 from ..core.waves import blocks, is_one_block
 from ..dsp.diagnose import Fault, diagnose, find_cap
+from ..dsp.export import build_graphs
 from ..dsp.framing import Doubles, Floats
-from ..dsp.graphs import FORWARD, INVERSE, Graphs
+from ..dsp.graphs import FORWARD, INVERSE, Graphs, Model
 from ..dsp.judge import judge
 from ..dsp.roundtrip import TOLERANCE, RoundTrip, round_trip
 from ..dsp.settings import StftSettings
@@ -46,7 +47,8 @@ class Checked(NamedTuple):
 class Checker:
     """Called with a sample, takes it there and back.
 
-    `folder` holds a user's graphs. The method is "onnx" with those, and else "fft" by default.
+    `path` is a folder of a user's graphs, or the file of a lone inverse. The method is "onnx" with
+    those, and else "fft" by default.
     """
 
     def __init__(
@@ -54,20 +56,20 @@ class Checker:
         settings: StftSettings,
         method: str | None = None,
         *,
-        folder: str | None = None,
+        path: str | None = None,
         tolerance: float = TOLERANCE,
         profile: bool = False,
     ) -> None:
-        method = method or ("fft" if folder is None else "onnx")
+        method = method or ("fft" if path is None else "onnx")
         if not 0 <= tolerance < math.inf:
             raise UsageError(f"the tolerance cannot be {tolerance}", remedy="use one like 1e-5")
-        if folder is not None and method != "onnx":
+        if path is not None and method != "onnx":
             raise UsageError(f"graphs are for the onnx method, not for {method}")
         if method != "onnx":
             transform(settings, method)  # Refuses what is wrong now, and forked workers share it.
         self.settings, self.method, self.tolerance = settings, method, tolerance
         self.judgement = judge(settings)
-        self._folder, self._profile = folder, profile
+        self._path, self._profile = path, profile
         self._graphs: dict[int, Graphs] = {}
 
     def __getstate__(self) -> dict[str, Any]:
@@ -83,12 +85,12 @@ class Checker:
     @property
     def can_run(self) -> bool:
         """There are no graphs of ours for settings that cannot be inverted."""
-        return self.judgement.invertible or self.method != "onnx" or self._folder is not None
+        return self.judgement.invertible or self.method != "onnx" or self._path is not None
 
     def faults(self) -> tuple[list[Fault], int | None]:
         """What is wrong with the graphs, and for a user's with no cap, the most frames tried."""
         faults = diagnose(self.graphs, self.tolerance) if self.method == "onnx" else []
-        if self._folder is None:
+        if self._path is None:
             return faults, None
         frames, cap = find_cap(self.graphs)
         return ([*faults, cap], None) if cap else (faults, frames)
@@ -98,13 +100,17 @@ class Checker:
         """Each process loads its own, as onnxruntime promises nothing across a fork."""
         process = os.getpid()
         if process not in self._graphs:
-            from ..dsp.export import build_graphs
-
-            names, folder = (FORWARD, INVERSE), self._folder
-            models = {} if folder else build_graphs(self.settings)
-            forward, inverse = (os.path.join(folder, n) if folder else models[n] for n in names)
-            self._graphs[process] = Graphs(forward, inverse, self.settings)
+            self._graphs[process] = Graphs(*self._models(), self.settings)
         return self._graphs[process]
+
+    def _models(self) -> tuple[Model | None, Model]:
+        if self._path is None:
+            models = build_graphs(self.settings)
+            return models[FORWARD], models[INVERSE]
+        if not os.path.isdir(self._path):
+            return None, self._path
+        forward, inverse = (os.path.join(self._path, name) for name in (FORWARD, INVERSE))
+        return forward if os.path.lexists(forward) else None, inverse
 
     def _check(self, key: str, waves: Iterable[Floats]) -> Checked:
         method = self.graphs if self.method == "onnx" else self.method

@@ -1,6 +1,7 @@
 """Writing the convolutional STFT to files, once it has proved itself."""
 
 import os
+from contextlib import ExitStack
 
 import numpy as np
 
@@ -14,16 +15,17 @@ from ..dsp.transform import bases
 BASES = "bases.npz"
 
 
-def export_graphs(settings: StftSettings, folder: str) -> dict[tuple[int, int], float]:
-    """Write both graphs, and return their largest error at each (batch, length) tried."""
-    models = build_graphs(settings)
-    errors = self_test(Graphs(models[FORWARD], models[INVERSE], settings))
-    with (
-        storage.publish(os.path.join(folder, FORWARD)) as forward,
-        storage.publish(os.path.join(folder, INVERSE)) as inverse,
-    ):
-        forward.write(models[FORWARD])
-        inverse.write(models[INVERSE])
+def export_graphs(
+    settings: StftSettings, folder: str, *, inverse_only: bool = False, takes_length: bool = True
+) -> dict[tuple[int, int], float]:
+    """Write the graphs, and return their largest error at each (batch, length) tried."""
+    models = build_graphs(settings, takes_length)
+    if inverse_only:
+        del models[FORWARD]
+    errors = self_test(Graphs(models.get(FORWARD), models[INVERSE], settings))
+    with ExitStack() as stack:  # Neither gets its name before both are written.
+        for name, model in models.items():
+            stack.enter_context(storage.publish(os.path.join(folder, name))).write(model)
     return errors
 
 

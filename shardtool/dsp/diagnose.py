@@ -34,7 +34,8 @@ def diagnose(graphs: Graphs, tolerance: float = TOLERANCE) -> list[Fault]:
     """
     settings = graphs.settings
     wave = np.copysign(np.float32(1), signal("noise", settings))
-    length = len(wave)
+    length = graphs.returned(len(wave))
+    wave = wave[:length]
     spectra, expected = graphs.forward(wave), transform(settings, "fft").forward(wave)
     with np.errstate(all="ignore"):
         gains = graphs.inverse(spectra, length) * wave
@@ -111,5 +112,5 @@ def _round_trip_faults(gains: Floats, from_end: Floats, edge: int, tolerance: fl
         if faults and not off.any():
             return faults
     cause = f"the round trip is off by up to {np.abs(gains - 1).max():.2g} of full scale"
-    remedy = "check that both graphs use the same window, hop and padding"
+    remedy = "check that each graph uses the window, hop and padding of the settings"
     return [*faults, Fault("unexplained", cause, remedy)]

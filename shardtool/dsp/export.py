@@ -44,7 +44,7 @@ _MIRROR = """
 
 # The envelope is built from the frames that are there, which is what keeps the tail right.
 _INVERSE = """
-istft (float[batch, {bins}, frames] real, float[batch, {bins}, frames] imag, int64 length)
+istft (float[batch, {bins}, frames] real, float[batch, {bins}, frames] imag{length})
   => (float[batch, samples] wave) {{
     parts = Concat<axis = 1>(real, imag)
     sums = ConvTranspose<strides = [{hop}]>(parts, kernels)
@@ -58,27 +58,32 @@ istft (float[batch, {bins}, frames] real, float[batch, {bins}, frames] imag, int
     quotient = Div(sums, divisor)
     channel = Where(covered, quotient, silence)
     padded = Squeeze(channel, axis1)
+    {trimming}
+}}"""
+
+_TO_LENGTH = """
     wanted = Unsqueeze(length, axis0)
     pads = Concat<axis = 0>(no_pads, wanted)
     filled = Pad(padded, pads)
     stop = Add(start, wanted)
-    wave = Slice(filled, start, stop, axis1)
-}}"""
+    wave = Slice(filled, start, stop, axis1)"""
+_LESS_PADDING = "wave = Slice(padded, start, stop, axis1)"
 
 
-def build_graphs(settings: StftSettings) -> dict[str, bytes]:
+def build_graphs(settings: StftSettings, takes_length: bool = True) -> dict[str, bytes]:
     """The contents of `stft.onnx` and `istft.onnx`, by name.
 
-    The first takes `wave` [B, L] to `real` and `imag` [B, F, T]; the second takes those and an
-    int64 scalar `length` to `wave`. B, L and T are free, but there must be at least one frame.
+    The first takes `wave` [B, L] to `real` and `imag` [B, F, T]; the second takes those, and
+    with `takes_length` an int64 scalar `length`, to `wave`. B, L and T are free, but there must be
+    at least one frame.
     """
     require_invertible(settings)
     kernels, sizes = bases(settings), {"bins": settings.bins, "hop": settings.hop}
     forward: dict[str, Any] = {"kernels": kernels.forward, "axis1": [1]}
-    if settings.center:
+    if settings.padding:
         steps = np.arange(1, settings.padding + 1, dtype=np.int64)
         forward |= {"one": 1, "before": steps[::-1], "after": steps}
-    padding = _MIRROR if settings.center else "padded = Identity(wave)"
+    padding = _MIRROR if settings.padding else "padded = Identity(wave)"
     inverse = {
         "kernels": kernels.inverse,
         "squares": kernels.envelope,
@@ -86,15 +91,19 @@ def build_graphs(settings: StftSettings) -> dict[str, bytes]:
         "lost": np.float32(envelope.LOST),
         "silence": np.float32(0),
         "start": [settings.padding],
-        "no_pads": [0, 0, 0],
         "single": [1],
-        "axis0": [0],
         "axis1": [1],
         "frame_axis": [2],
     }
+    if takes_length:
+        inverse |= {"no_pads": [0, 0, 0], "axis0": [0]}
+        text = _INVERSE.format(length=", int64 length", trimming=_TO_LENGTH, **sizes)
+    else:
+        inverse["stop"] = [-settings.padding or np.iinfo(np.int64).max]
+        text = _INVERSE.format(length="", trimming=_LESS_PADDING, **sizes)
     return {
         FORWARD: _serialise(_FORWARD.format(padding=padding, **sizes), forward),
-        INVERSE: _serialise(_INVERSE.format(**sizes), inverse),
+        INVERSE: _serialise(text, inverse),
     }
 
 
@@ -135,7 +144,8 @@ def _largest_error(graphs: Graphs, batch: int, length: int) -> float:
     waves = noise(batch * length).reshape(batch, length)
     spectra, expected = graphs.stft(waves), np.stack([fft.forward(wave) for wave in waves])
     errors: list[NDArray[np.floating]] = [np.abs(spectra - expected) / np.abs(expected).max()]
+    returned = graphs.returned(length)
     for source in (spectra, expected):
-        for row in graphs.istft(source, length) - waves:
-            errors += [np.abs(region.sound(row)) for region in split(graphs.settings, length)]
+        for row in graphs.istft(source, length) - waves[:, :returned]:
+            errors += [np.abs(region.sound(row)) for region in split(graphs.settings, returned)]
     return float(np.max([part.max(initial=0) for part in errors]))

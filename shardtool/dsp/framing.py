@@ -58,6 +58,8 @@ def periodic(name: str, length: int) -> Doubles:
     turns = np.arange(length) / length
     if name == "bartlett":
         return 1 - np.abs(2 * turns - 1)
+    if name == "sqrt-hann":
+        return np.sin(np.pi * turns)
     terms = _COSINE_TERMS[name]
     return np.asarray(np.cos(2 * np.pi * np.outer(turns, range(len(terms)))) @ terms)
 

@@ -1,6 +1,7 @@
-"""Running a pair of STFT graphs, ours or anyone's, under onnxruntime."""
+"""Running STFT graphs, ours or anyone's, under onnxruntime."""
 
 import os
+from dataclasses import asdict
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from ..base.errors import DataError, UsageError, import_extra
 from .framing import Floats, Spectra
 from .settings import StftSettings
+from .stft import stft
 from .transform import join_parts
 
 FORWARD, INVERSE = "stft.onnx", "istft.onnx"
@@ -16,23 +18,27 @@ Model: TypeAlias = bytes | str | os.PathLike[str]
 
 _FLOAT, _INT64 = "tensor(float)", "tensor(int64)"
 _CONTRACT = (
-    f"{FORWARD} must take float32 wave [B, L] to real and imag [B, F, T], and {INVERSE} those "
-    "and an int64 scalar length to wave, with B, L and T dynamic"
+    f"{FORWARD} must take float32 wave [B, L] to real and imag [B, F, T], and {INVERSE} those, "
+    "and optionally an int64 scalar length, to wave, with B, L and T dynamic"
 )
+_MADE_WITH = "give the n_fft, hop and padding that the graphs were made with"
 
 
 class Graphs:
-    """Two graphs that are meant to compute the STFT of `settings`. It cannot be pickled.
+    """Graphs that are meant to compute the STFT of `settings`. It cannot be pickled.
 
-    A model is bytes or a path; only a path finds weights stored beside the graph. A pair that
-    cannot be loaded or does not fit is a `UsageError`; a run that fails, a `DataError`.
+    A model is bytes or a path; only a path finds weights stored beside the graph. Without a
+    `forward` one, the inverse gets the FFT's spectra. Graphs that cannot be loaded or do not fit
+    are a `UsageError`; a run that fails, a `DataError`.
     """
 
-    def __init__(self, forward: Model, inverse: Model, settings: StftSettings) -> None:
+    def __init__(self, forward: Model | None, inverse: Model, settings: StftSettings) -> None:
         self.settings = settings
-        parts = {"real": _FLOAT, "imag": _FLOAT}
-        self._forward = _Session(FORWARD, forward, {"wave": _FLOAT}, parts)
-        self._inverse = _Session(INVERSE, inverse, {**parts, "length": _INT64}, {"wave": _FLOAT})
+        wave, parts = {"wave": _FLOAT}, {"real": _FLOAT, "imag": _FLOAT}
+        self._forward = None if forward is None else _Session(FORWARD, forward, [wave], parts)
+        self._inverse = _Session(INVERSE, inverse, [parts, parts | {"length": _INT64}], wave)
+        self.has_forward = forward is not None
+        self.takes_length = "length" in self._inverse.inputs
         # Whatever fails on a plain clip would fail on every one: say so once, now.
         length = settings.longest(settings.overlap + 32)
         try:
@@ -40,8 +46,14 @@ class Graphs:
         except DataError as error:
             raise UsageError(error.cause, remedy=error.remedy) from None
 
+    def returned(self, length: int) -> int:
+        """The samples of a clip that come back. Frames alone tell only the least it can have."""
+        return length if self.takes_length else self.settings.shortest(self.settings.count(length))
+
     def stft(self, waves: Floats) -> Spectra:
         """(batch, length) to (batch, bins, frames)."""
+        if self._forward is None:
+            return stft(waves, **asdict(self.settings))
         real, imag = self._forward.run(wave=waves)
         expected = (len(waves), self.settings.bins, self.settings.count(waves.shape[1]))
         for part in (real, imag):
@@ -50,19 +62,22 @@ class Graphs:
                     f"{FORWARD} takes a wave of {list(waves.shape)} to {list(part.shape)}, where "
                     f"an n_fft of {self.settings.n_fft} and a hop of {self.settings.hop} give "
                     f"{list(expected)}",
-                    remedy="give the n_fft, hop and centring that the graphs were made with",
+                    remedy=_MADE_WITH,
                 )
         return join_parts(real, imag)
 
     def istft(self, spectra: Spectra, length: int) -> Floats:
-        """(batch, bins, frames) to (batch, length)."""
-        feed = {"real": spectra.real, "imag": spectra.imag, "length": np.array(length, np.int64)}
+        """(batch, bins, frames) of clips of `length` to (batch, `returned(length)`)."""
+        feed: dict[str, Any] = {"real": spectra.real, "imag": spectra.imag}
+        if self.takes_length:
+            feed["length"] = np.array(length, np.int64)
         (waves,) = self._inverse.run(**feed)
-        if waves.shape != (len(spectra), length):
-            raise DataError(
-                f"{INVERSE} returns a wave of {list(waves.shape)}, not {[len(spectra), length]}",
-                remedy="make it return `length` samples; hop * (T - 1) drops the end of a clip",
-            )
+        if list(waves.shape) != (expected := [len(spectra), self.returned(length)]):
+            remedy = f"{_MADE_WITH}, and have it trim that padding from each end"
+            if self.takes_length:
+                remedy = "make it return `length` samples, or remove that input"
+            cause = f"{INVERSE} returns a wave of {list(waves.shape)}, not {expected}"
+            raise DataError(f"{cause}, for {spectra.shape[2]} frames", remedy=remedy)
         return waves
 
     def forward(self, wave: Floats) -> Spectra:
@@ -76,7 +91,7 @@ class _Session:
     """One graph. onnxruntime's errors share no class but Exception, so that is what is caught."""
 
     def __init__(
-        self, name: str, model: Model, inputs: dict[str, str], outputs: dict[str, str]
+        self, name: str, model: Model, signatures: list[dict[str, str]], outputs: dict[str, str]
     ) -> None:
         # Unless told otherwise before it loads, onnxruntime sends usage reports to its makers.
         os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -96,11 +111,11 @@ class _Session:
                 path=source if isinstance(source, str) else None,
             ) from None
         self._name, self._outputs = name, list(outputs)
-        takes = {port.name: port.type for port in self._session.get_inputs()}
+        self.inputs = {port.name: port.type for port in self._session.get_inputs()}
         gives = {port.name: port.type for port in self._session.get_outputs()}
-        if takes != inputs or not outputs.items() <= gives.items():
+        if self.inputs not in signatures or not outputs.items() <= gives.items():
             raise UsageError(
-                f"{name} takes {_listed(takes)} and gives {_listed(gives)}", remedy=_CONTRACT
+                f"{name} takes {_listed(self.inputs)} and gives {_listed(gives)}", remedy=_CONTRACT
             )
 
     def run(self, **feed: Any) -> list[Floats]:

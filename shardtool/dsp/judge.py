@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from ..base.errors import UsageError
 from . import envelope
 from .framing import Floats
-from .settings import StftSettings
+from .settings import StftSettings, least_hop
 
 
 class Affected(msgspec.Struct, frozen=True):
@@ -91,13 +91,22 @@ def _below(settings: StftSettings, level: float) -> Affected:
 
 
 def _remedy(settings: StftSettings) -> str:
-    changes = [] if settings.center else ["centre the frames"]
-    centred = replace(settings, center=True)
-    if _weak(centred):
-        hops = range(max(settings.win_length // 4, 1), settings.hop)
-        fine = bisect_left(hops, True, key=lambda hop: bool(_weak(replace(centred, hop=hop))))
-        changes.append(f"use a hop of at most {hops.start + max(fine - 1, 0)}")
+    # A vocoder's padding is part of its design, so it is kept if a shorter hop will do.
+    if settings.pad == "same" and not _weak(shorter := _with_sound_hop(settings)):
+        return f"use a hop of at most {shorter.hop}"
+    changes = [] if settings.pad == "center" else ["centre the frames"]
+    if _weak(centred := replace(settings, pad="center")):
+        changes.append(f"use a hop of at most {_with_sound_hop(centred).hop}")
     return " and ".join(changes)
+
+
+def _with_sound_hop(settings: StftSettings) -> StftSettings:
+    """The longest hop that leaves no sample weak, or else the shortest that is worth trying."""
+    # A clip ends up to one hop past the middle of its last frame, or with "same" one and a half.
+    safe = settings.win_length // (6 if settings.pad == "same" else 4)
+    hops = range(max(safe, least_hop(settings.n_fft)), settings.hop)
+    fine = bisect_left(hops, True, key=lambda hop: bool(_weak(replace(settings, hop=hop))))
+    return replace(settings, hop=hops.start + max(fine - 1, 0))
 
 
 def _samples(count: int) -> str:

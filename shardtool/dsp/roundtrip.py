@@ -115,6 +115,7 @@ def round_trip(
     A block is floats of shape (samples,) or (channels, samples). `method` is "fft", "conv" or a
     `Graphs`; the last two are also compared with the FFT. A long clip goes through in segments
     that overlap by more than a frame, so each sample meets the frames it would in one piece.
+    Graphs that take no length are measured on as much of the clip as they return.
     """
     meter = _Meter(settings, method, profile)
     rest = map(_as_channels, [blocks] if isinstance(blocks, np.ndarray) else blocks)
@@ -155,6 +156,7 @@ class _Meter:
                 "the graphs were loaded with other settings", remedy="pass `graphs.settings`"
             )
         self._compared = method != "fft"
+        self._graphs = method if isinstance(method, Graphs) else None
         self._profiler = Profiler() if profile else None
         self._peaks: defaultdict[str, float] = defaultdict(float)
         self._counts: Counter[str] = Counter()
@@ -162,6 +164,9 @@ class _Meter:
 
     def add(self, segment: Floats, before: int, after: int) -> None:
         """Measure `segment` but for the margins that belong to its neighbours."""
+        if self._graphs:
+            length = self._graphs.returned(segment.shape[1])
+            segment, after = segment[:, :length], after and after - (segment.shape[1] - length)
         regions = list(split(self._settings, segment.shape[1], before, after))
         errors = [self._measure(wave, regions) for wave in segment]
         # The audio is searched only once something is amiss, which may also be the method's fault.
@@ -214,6 +219,7 @@ class _Meter:
         if self._signal and math.isfinite(self._noise):
             gain = 1 + self._cross / self._signal
             snr_db = 10 * math.log10(self._signal / self._noise) if self._noise else math.inf
+        has_forward = self._graphs is None or self._graphs.has_forward
         return RoundTrip(
             num_samples=self._counts["all"],
             head=self._peaks["head"],
@@ -223,7 +229,7 @@ class _Meter:
             snr_db=snr_db,
             ill_conditioned=Weak(self._counts["ill"], self._peaks["ill"]),
             lost=Weak(self._counts["lost"], self._peaks["lost"]),
-            forward_gap=self._gap("forward", "spectra"),
+            forward_gap=self._gap("forward", "spectra") if has_forward else None,
             inverse_gap=self._gap("inverse", "wave"),
             profile=self._profiler.result() if self._profiler else None,
         )

@@ -1,10 +1,12 @@
 """The settings of a short-time Fourier transform. Importing them does not load numpy."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from ..base.errors import UsageError, whole_number
 
-WINDOWS = ("hann", "hamming", "blackman", "blackmanharris", "bartlett", "rectangular")
+WINDOWS = ("hann", "hamming", "blackman", "blackmanharris", "bartlett", "rectangular", "sqrt-hann")
+PADS = ("center", "same", "none")
 
 MAX_N_FFT = 1 << 16
 MAX_BASIS_N_FFT = 1 << 13
@@ -17,15 +19,16 @@ MAX_OVERLAP_SAMPLES = 1 << 24
 class StftSettings:
     """As in `torch.stft`: `hop` defaults to `n_fft // 4` and `win_length` to `n_fft`.
 
-    Windows are periodic, and centred in the frame when shorter than it. `center` mirrors
-    `n_fft // 2` samples onto each end. `normalized` divides spectra by the root of `n_fft`.
+    Windows are periodic, and centred in the frame when shorter than it. `pad` tells how many
+    samples are mirrored onto each end: `n_fft // 2` for "center", `(n_fft - hop) // 2` for "same",
+    or "none". `normalized` divides spectra by the root of `n_fft`.
     """
 
     n_fft: int
     hop: int
     win_length: int
     window: str
-    center: bool
+    pad: str
     normalized: bool
 
     def __init__(
@@ -34,25 +37,28 @@ class StftSettings:
         hop: int | None = None,
         win_length: int | None = None,
         window: str = "hann",
-        center: bool = True,
+        pad: str = "center",
         normalized: bool = False,
     ) -> None:
         n_fft = whole_number("n_fft", n_fft, 2, MAX_N_FFT)
         hop = whole_number("hop", max(n_fft // 4, 1) if hop is None else hop, 1, MAX_N_FFT)
-        if n_fft * n_fft > hop * MAX_OVERLAP_SAMPLES:
+        if hop < least_hop(n_fft):
             raise UsageError(
                 f"a hop of {hop} is below the limit for an n_fft of {n_fft}",
-                remedy=f"use a hop of at least {-(-n_fft * n_fft // MAX_OVERLAP_SAMPLES)}",
+                remedy=f"use a hop of at least {least_hop(n_fft)}",
             )
-        if not isinstance(window, str) or window not in WINDOWS:
-            raise UsageError(f"unknown window {window!r}", remedy=f"use {', '.join(WINDOWS)}")
+        if pad == "same" and hop > n_fft:
+            raise UsageError(
+                f"a hop of {hop} leaves frames of {n_fft} no overlap for 'same' padding",
+                remedy=f"use a hop of at most {n_fft}",
+            )
         win_length = n_fft if win_length is None else win_length
         vars(self).update(
             n_fft=n_fft,
             hop=hop,
             win_length=whole_number("win_length", win_length, 2, n_fft),
-            window=window,
-            center=bool(center),
+            window=one_of("window", window, WINDOWS),
+            pad=one_of("padding", pad, PADS),
             normalized=bool(normalized),
         )
 
@@ -63,7 +69,9 @@ class StftSettings:
     @property
     def padding(self) -> int:
         """Samples mirrored onto each end."""
-        return self.n_fft // 2 if self.center else 0
+        if self.pad == "same":
+            return (self.n_fft - self.hop) // 2
+        return self.n_fft // 2 if self.pad == "center" else 0
 
     @property
     def overlap(self) -> int:
@@ -86,3 +94,22 @@ class StftSettings:
     def longest(self, count: int) -> int:
         """The greatest length that has `count` frames, and so the most samples past the last."""
         return self.shortest(count + 1) - 1
+
+
+def least_hop(n_fft: int) -> int:
+    return -(-n_fft * n_fft // MAX_OVERLAP_SAMPLES)
+
+
+def pad_of(center: bool, pad: str | None) -> str:
+    """Torch's `center=False` is another way to say `pad="none"`."""
+    if pad is None:
+        return "center" if center else "none"
+    if not center:
+        raise UsageError("the padding is given twice", remedy="choose it with pad alone")
+    return pad
+
+
+def one_of(name: str, value: str, known: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in known:
+        raise UsageError(f"unknown {name} {value!r}", remedy=f"use {', '.join(known)}")
+    return value

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from ..base.errors import UsageError, whole_number
 from .framing import Floats, Spectra, as_wave
 from .judge import require_invertible
-from .settings import StftSettings
+from .settings import StftSettings, pad_of
 from .transform import transform
 
 
@@ -20,16 +20,17 @@ def stft(
     win_length: int | None = None,
     window: str = "hann",
     center: bool = True,
+    pad: str | None = None,
     normalized: bool = False,
     method: str = "fft",
 ) -> Spectra:
     """Floats (..., length) to complex64 (..., n_fft // 2 + 1, frames).
 
     `StftSettings` describes the options and counts the frames. `method` is "fft" or "conv".
-    Clips too short for torch are taken too: with `center` they are mirrored as often as it
-    takes, and without it one shorter than `n_fft` has no frames.
+    Clips too short for torch are taken too: they are mirrored as often as it takes, and one that
+    is still shorter than `n_fft` has no frames.
     """
-    settings = StftSettings(n_fft, hop, win_length, window, center, normalized)
+    settings = StftSettings(n_fft, hop, win_length, window, pad_of(center, pad), normalized)
     waves, forward = as_wave(wave), transform(settings, method).forward
     if waves.ndim == 1:
         return forward(waves)
@@ -49,6 +50,7 @@ def istft(
     win_length: int | None = None,
     window: str = "hann",
     center: bool = True,
+    pad: str | None = None,
     normalized: bool = False,
     method: str = "fft",
 ) -> Floats:
@@ -58,7 +60,7 @@ def istft(
     A window and hop that leave gaps all along the clip are an error. Samples at the ends that no
     window covers come back as 0; `judge` says which those are.
     """
-    settings = StftSettings(n_fft, hop, win_length, window, center, normalized)
+    settings = StftSettings(n_fft, hop, win_length, window, pad_of(center, pad), normalized)
     require_invertible(settings)
     array = np.asarray(spectra)
     if array.dtype.kind != "c" or array.ndim < 2 or array.shape[-2] != settings.bins:

@@ -98,6 +98,45 @@ def test_exported_graphs_run_and_pass(runtime, packed):
     assert not Path("none").exists()
 
 
+def test_a_vocoders_pair_needs_its_padding(runtime, packed):
+    options = "--n-fft", 64, "--window", "sqrt-hann"
+    run("stft", "export", "-o", "graphs", *options, "--pad", "same")
+    assert (
+        "12 samples within" in check(packed, "--graphs", "graphs", *options, "--pad", "same").stdout
+    )
+    assert "padding that" in check(packed, "--graphs", "graphs", *options, status=2).stderr
+    assert "twice" in check(packed, "--pad", "same", "--no-center", status=2).stderr
+
+
+@pytest.mark.parametrize(("length", "checked"), [([], [1, 1000]), (["--no-length"], [0, 992])])
+def test_a_lone_inverse_is_exported_and_checked(runtime, length, checked):
+    run("stft", "export", "-o", "graphs", "--n-fft", 64, "--inverse-only", *length)
+    assert [path.name for path in Path("graphs").iterdir()] == ["istft.onnx"]
+    inputs = [port.name for port in runtime.InferenceSession("graphs/istft.onnx").get_inputs()]
+    assert inputs == ["real", "imag", "length"][: 3 - len(length)]
+    write_files("in", {"a.wav": audio(1), "b.wav": audio(1000)})
+    for path in ("graphs", "graphs/istft.onnx"):
+        result = check("in", "--graphs", path, "--n-fft", 64, "--json")
+        assert "alone" in result.stderr and ("no length" in result.stderr) == bool(length)
+        lines = json_lines(result.stdout)
+        assert [line["num_samples"] for line in lines] == checked
+        assert "forward_gap" not in lines[1] and 0 < lines[1]["inverse_gap"] < 1e-5
+    check("in", "--graphs", "graphs", "--n-fft", 64, "--pad", "same", status=1 + len(length))
+    other = check("in", "--graphs", "graphs", "--n-fft", 64, "--window", "sqrt-hann", status=1)
+    assert "unexplained" in other.stdout
+
+
+def test_the_faults_of_a_lone_inverse_are_named(runtime):
+    Path("head.onnx").write_bytes(sliced_envelope_inverse(StftSettings(pad="same")))
+    report = check("--signal", "noise", "--graphs", "head.onnx", "--pad", "same", status=1).stdout
+    assert "tail attenuation: " in report and "frame cap: " in report
+
+
+@pytest.mark.parametrize("option", ["--inverse-only", "--no-length"])
+def test_options_for_graphs_are_refused_for_bases(option):
+    assert option in run("stft", "export", "-o", "bases.npz", option, status=2).stderr
+
+
 def test_exported_bases_are_the_transform():
     run("stft", "export", "-o", "bases.npz", "--n-fft", 16)
     stored, wave = np.load("bases.npz"), np.linspace(-1, 1, 16, dtype=np.float32)

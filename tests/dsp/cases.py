@@ -17,14 +17,18 @@ SHORT_HOPS = [StftSettings(window=name) for name in WINDOWS] + [
     StftSettings(n_fft=512, hop=64, win_length=399, window="blackman"),
     StftSettings(n_fft=16, hop=4),
     StftSettings(n_fft=15, hop=1, normalized=True),
+    StftSettings(pad="same"),
+    StftSettings(n_fft=400, hop=75, window="sqrt-hann", pad="same"),
 ]
 LONG_HOPS = [
     StftSettings(hop=512),
     StftSettings(hop=512, window="blackmanharris"),
     StftSettings(n_fft=512, hop=450),
-    StftSettings(n_fft=401, hop=160, window="hamming", center=False),
-    StftSettings(n_fft=256, hop=64, center=False),
+    StftSettings(n_fft=401, hop=160, window="hamming", pad="none"),
+    StftSettings(n_fft=256, hop=64, pad="none"),
     StftSettings(n_fft=64, hop=64, window="rectangular"),
+    StftSettings(n_fft=64, hop=64, window="rectangular", pad="same"),
+    StftSettings(n_fft=512, hop=256, window="sqrt-hann", pad="same"),
 ]
 
 
@@ -34,6 +38,8 @@ def label(settings):
 
 def reference_window(settings):
     signal = pytest.importorskip("scipy.signal")
+    if settings.window == "sqrt-hann":
+        return np.sqrt(signal.get_window("hann", settings.win_length))
     name = {"rectangular": "boxcar"}.get(settings.window, settings.window)
     return signal.get_window(name, settings.win_length)
 
@@ -61,18 +67,34 @@ def _torch(function, array, settings, **options):
         settings.hop,
         settings.win_length,
         torch.from_numpy(reference_window(settings)).float(),
-        center=settings.center,
+        center=settings.pad == "center",
         normalized=settings.normalized,
         **options,
     ).numpy()
 
 
+def _own_padding(settings):
+    """What vocoders add and trim themselves, around torch's uncentred transform."""
+    return (settings.n_fft - settings.hop) // 2 if settings.pad == "same" else 0
+
+
 def torch_stft(wave, settings):
-    return _torch("stft", wave, settings, return_complex=True)
+    ends = [(0, 0)] * (wave.ndim - 1) + [(_own_padding(settings),) * 2]
+    return _torch("stft", np.pad(wave, ends, "reflect"), settings, return_complex=True)
 
 
 def torch_istft(spectra, settings, length):
-    return _torch("istft", spectra, settings, length=length)
+    if settings.pad != "same":
+        return _torch("istft", spectra, settings, length=length)
+    # Torch refuses an envelope that starts at 0, so the frames are added up here.
+    torch = pytest.importorskip("torch")
+    window = reference_window(settings).astype(np.float32)
+    pieces = torch.fft.irfft(torch.from_numpy(spectra), settings.n_fft, dim=-2).numpy()
+    sums = np.zeros((*spectra.shape[:-2], length + 2 * settings.n_fft), np.float32)
+    for frame in range(spectra.shape[-1]):
+        sums[..., frame * settings.hop :][..., : settings.n_fft] += pieces[..., frame] * window
+    kept = sums[..., _own_padding(settings) :][..., :length]
+    return kept / reference_envelope(settings, length).astype(np.float32)
 
 
 def assert_close(actual, expected):

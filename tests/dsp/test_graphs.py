@@ -10,7 +10,7 @@ from shardtool.dsp.diagnose import diagnose, find_cap
 from shardtool.dsp.export import build_graphs, self_test
 from shardtool.dsp.graphs import Graphs
 from shardtool.dsp.roundtrip import round_trip
-from shardtool.dsp.settings import StftSettings
+from shardtool.dsp.settings import PADS, StftSettings
 from shardtool.dsp.signals import noise, signal, sweep
 from shardtool.dsp.stft import stft
 from tests.dsp import cases
@@ -68,9 +68,29 @@ def test_real_speech_through_files_with_weights_beside_them(public, tmp_path):
     assert round_trip(soundfile.blocks(public / cases.SPEECH, 9999), DEFAULT, graphs).ok()
 
 
-@pytest.mark.parametrize("center", [True, False])
-def test_only_tensorrt_operators_are_used(center):
-    for data in build_graphs(StftSettings(n_fft=32, center=center)).values():
+@pytest.mark.parametrize("settings", cases.SHORT_HOPS + cases.LONG_HOPS, ids=cases.label)
+def test_a_lone_inverse_without_a_length_returns_the_shortest_clip(settings):
+    graphs = Graphs(None, build_graphs(settings, takes_length=False)["istft.onnx"], settings)
+    wave, kept = noise(settings.longest(40)), settings.shortest(40)
+    back = graphs.inverse(cases.torch_stft(wave, settings), len(wave))
+    assert np.abs(back - wave[:kept])[cases.well_conditioned(settings, kept)].max() <= 1e-5
+    assert len(self_test(graphs)) == 4
+    assert diagnose(graphs) == []
+
+
+@pytest.mark.parametrize("pad", PADS)
+def test_each_returned_sample_of_a_long_clip_is_measured_once(pad, monkeypatch):
+    monkeypatch.setattr("shardtool.dsp.roundtrip._SEGMENT_SAMPLES", 1 << 10)
+    settings = StftSettings(n_fft=33, hop=6, window="hamming", pad=pad)
+    graphs = Graphs(*build_graphs(settings, takes_length=False).values(), settings)
+    trip = round_trip(np.array_split(noise(settings.longest(900)), 7), settings, graphs)
+    assert trip.ok() and trip.num_samples == settings.shortest(900)
+
+
+@pytest.mark.parametrize("takes_length", [True, False])
+@pytest.mark.parametrize("pad", PADS)
+def test_only_tensorrt_operators_are_used(pad, takes_length):
+    for data in build_graphs(StftSettings(n_fft=32, pad=pad), takes_length).values():
         onnx.checker.check_model(data, full_check=True)
         assert {node.op_type for node in onnx.load_from_string(data).graph.node} <= TENSORRT
 

@@ -85,11 +85,11 @@ def test_real_speech_read_in_blocks_into_one_buffer(public):
 @pytest.mark.parametrize("length", [0, 1, 2, 511, 513, 1023])
 def test_short_clips_come_back_only_when_centred(length, method):
     assert round_trip([noise(length)], DEFAULT, method, profile=True).ok()
-    assert round_trip([noise(length)], StftSettings(center=False), method).lost.count == length
+    assert round_trip([noise(length)], StftSettings(pad="none"), method).lost.count == length
 
 
 def test_gaps_between_windows_are_lost():
-    settings = StftSettings(n_fft=8, hop=10, window="rectangular", center=False)
+    settings = StftSettings(n_fft=8, hop=10, window="rectangular", pad="none")
     result = round_trip([np.ones(100)], settings)
     assert (result.lost.count, result.max_error) == (20, 1)
 
