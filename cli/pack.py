@@ -10,6 +10,23 @@ from .output import counted
 if TYPE_CHECKING:
     from shardtool.sinks.tars.summary import PackSummary
 
+_mel_settings = options.together(
+    number("--mel-rate", help="The sample rate of the model. It does not resample; --rate does."),
+    number("--n-fft", help="Samples in a frame."),
+    number("--hop", help="Samples between frames."),
+    number("--win-length", help="Samples in the window.  [default: --n-fft]"),
+    choice("--pad", "center|same|none", "Mirror n_fft / 2 samples, (n_fft - hop) / 2, or none."),
+    text("--pad-to", "SECONDS", "Add silence up to this length; 30 for Whisper.", type=float),
+    number("--mel-bins", help="Mel filters; 128 for Whisper large-v3."),
+    text("--fmin", "HZ", "Where the first filter begins.", type=float),
+    text("--fmax", "HZ", "Where the last filter ends.", type=float),
+    choice("--mel-scale", "slaney|htk", "The formula that spaces the filters."),
+    choice("--mel-norm", "slaney|none", "Filters of equal area, or of equal height."),
+    number("--mel-power", help="1 to filter magnitudes, 2 for their squares."),
+    text("--mel-floor", "X", "The least value before the logarithm.", type=float),
+    section="Changing the preset of --mel",
+)
+
 
 @options.command("pack")
 @options.out("Or - for one tar on stdout.", metavar="DIR", default="shards")
@@ -28,7 +45,8 @@ if TYPE_CHECKING:
 @flag(
     "--fbank", help="Add 80-bin Kaldi filter banks as npy; with --fields npy,txt, drop the audio."
 )
-@text("--stored-npy", "NAME", "With --fbank: a new name for a stored npy, or `drop`.")
+@choice("--mel", "hifigan|vocos|whisper", "Add that model's mel spectrogram as npy instead.")
+@text("--stored-npy", "NAME", "With --fbank or --mel: a new name for a stored npy, or `drop`.")
 @choice(
     "--layout",
     "webdataset|wenet|nemo|shar|parquet",
@@ -43,6 +61,7 @@ if TYPE_CHECKING:
 @flag("--resplit", help="Discard the splits that the source has.")
 @flag("--append", help="Add to the set that is there, with the options that it was made with.")
 @flag("--overwrite", help="Replace the set that is there, once the new one is complete.")
+@_mel_settings
 @options.all_splits
 @options.ordering
 @options.reading
@@ -56,6 +75,7 @@ def command(out: str, **given: Any) -> None:
     Example:
       shardtool pack corpus/ -o shards/ --max-size 500MB
       shardtool pack corpus/ -o flac/ --rate 16000 --audio flac --split train=98,dev=2
+      shardtool pack corpus/ -o mels/ --rate 22050 --mel hifigan
     """
     from shardtool.sinks.tars.guard import refuse_pipe
     from shardtool.sinks.tars.options import PackOptions

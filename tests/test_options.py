@@ -78,6 +78,21 @@ SOURCES = {
 }
 CORPORA = {download.__name__.replace("_", "-"): download for download in DOWNLOADS}
 
+MEL_VALUES = {
+    "--mel-rate": 8000,
+    "--n-fft": 512,
+    "--hop": 100,
+    "--win-length": 200,
+    "--pad": "same",
+    "--pad-to": 1,
+    "--mel-bins": 128,
+    "--fmin": 50,
+    "--fmax": 7000,
+    "--mel-scale": "htk",
+    "--mel-norm": "none",
+    "--mel-power": 1,
+    "--mel-floor": 1,
+}
 VALUES = {
     "--from": "ctc",
     "--root": "else/where",
@@ -109,6 +124,8 @@ VALUES = {
     "--require": "other",
     "--rate": 8000,
     "--audio": "flac",
+    **MEL_VALUES,
+    "--mel": "whisper",
     "--stored-npy": "drop",
     "--layout": "shar",
     "--split": "a=1",
@@ -170,6 +187,15 @@ def test_no_option_is_ignored(kind):
             if outcome(source, option, *([] if is_flag else [value])) == plain:
                 ignored.append(option)
     assert not ignored
+
+
+@pytest.mark.parametrize("option", MEL_VALUES)
+def test_each_mel_setting_changes_the_mels_and_needs_them(option):
+    write_files("c", SOURCES["pairs"]())
+    changed = outcome("c", "--mel", "whisper", option, MEL_VALUES[option])
+    assert changed != outcome("c", "--mel", "whisper")
+    assert changed or option == "--mel-rate"  # The audio is not at that rate.
+    assert "needs --mel" in run("pack", "c", option, MEL_VALUES[option], status=2).stderr
 
 
 @pytest.mark.parametrize("kind", [kind for kind in CORPORA if kind in KINDS])

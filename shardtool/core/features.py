@@ -1,6 +1,7 @@
-"""A sample's features: those that it stores, or the filter banks of its audio."""
+"""A sample's features: those that it stores, or the filter banks or mels of its audio."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import msgspec
@@ -11,8 +12,11 @@ from ..audio.convert import check_rate
 from ..base.errors import DataError, ShardtoolError, whole_number
 from ..base.frames import KALDI, Framing
 from ..decode.npy import array_header
-from ..dsp.fbank import MAX_BINS, fbank_blocks
+from ..dsp.fbank import fbank_blocks
 from ..dsp.framing import BLOCK_SAMPLES
+from ..dsp.mel import mel_blocks
+from ..dsp.presets import MelSettings
+from ..dsp.settings import MAX_BINS
 from .field import Field
 from .probe import plain
 from .sample import Sample
@@ -39,6 +43,8 @@ class Features(msgspec.Struct, frozen=True, kw_only=True):
     rate: int | None = None
     bins: int | None = None
     framing: Framing = KALDI
+    mel: MelSettings | None = None
+    """In place of filter banks and their settings."""
 
     def __post_init__(self) -> None:
         check_rate(self.rate)
@@ -52,13 +58,17 @@ class Features(msgspec.Struct, frozen=True, kw_only=True):
         if sample.sample_rate is None:
             lacks = "no audio" if sample.features_field else "neither audio nor features"
             raise DataError(f"the sample has {lacks}")
+        if self.mel:
+            return Kind(self.mel.bins, self.mel.mel_rate)
         return Kind(self.bins or BINS, self.rate or sample.sample_rate)
 
     def blocks(self, sample: Sample) -> Iterator[NDArray[Any]]:
         """(frames, bins), a few frames at a time."""
         name, (bins, rate) = self.stored_field(sample), self.kind(sample)
         try:
-            if rate is not None:
+            if self.mel:
+                yield from mel_blocks(partial(mono_blocks, sample, self.mel.mel_rate), self.mel)
+            elif rate is not None:
                 waves = mono_blocks(sample, rate)
                 yield from fbank_blocks(waves, rate, bins=bins, framing=self.framing)
             elif name is not None:
@@ -69,7 +79,7 @@ class Features(msgspec.Struct, frozen=True, kw_only=True):
 
     def stored_field(self, sample: Sample) -> str | None:
         """The field that the features are read from, unless they are computed."""
-        computed = self.from_audio or self.rate or self.bins or self.framing != KALDI
+        computed = self.from_audio or self.mel or self.rate or self.bins or self.framing != KALDI
         return None if computed else sample.features_field
 
 

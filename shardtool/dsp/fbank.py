@@ -6,32 +6,19 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..base.errors import DataError, UsageError, whole_number
+from ..base.errors import DataError, whole_number
 from ..base.frames import KALDI, Framing
 from ..base.tasks import keep_heap
-from .framing import (
-    BLOCK_SAMPLES,
-    Doubles,
-    Floats,
-    as_wave,
-    by_rows,
-    frames,
-    not_finite,
-    povey,
-    segments,
-)
+from .bank import Triangles, mono_waves, runs_of_frames
+from .framing import Doubles, Floats, by_rows, frames, povey
+from .settings import MAX_BINS
 from .transform import scaled_rfft
-
-MAX_BINS = 1024
 
 _INT16_SCALE = 32768
 _LEAK = np.float32(1 - 0.97)
 """The share of a constant that pre-emphasis lets through."""
 _LOWEST_HZ = 20
-_FLOOR = np.finfo(np.float32).eps
-_BINS_PER_BAND = 8
-_LARGEST_PRODUCT = 1 << 18
-"""Multiplications. For more, OpenBLAS wakes threads, whose spinning starves other processes."""
+_FLOOR = float(np.finfo(np.float32).eps)
 
 
 def fbank(wave: ArrayLike, rate: int, *, bins: int = 80, framing: Framing = KALDI) -> Floats:
@@ -55,22 +42,8 @@ def fbank_blocks(
             remedy="resample, or use longer frames",
         )
     window, shift = framing.window(rate), framing.shift(rate)
-    step = max(BLOCK_SAMPLES // max(_fft_size(window), shift), 1) * shift
-    waves = map(_as_mono, [blocks] if isinstance(blocks, np.ndarray) else blocks)
-    # One sample short of the frame that opens the next segment.
-    for segment, _ in segments(waves, step + window - 1, step):
-        if framing.count(len(segment), rate):
-            yield _filter_bank(rate, window, shift, bins)(segment)
-
-
-def _as_mono(block: ArrayLike) -> Floats:
-    wave = as_wave(block)
-    if wave.ndim != 1:
-        raise UsageError(
-            f"filter banks need one channel, not an array of shape {wave.shape}",
-            remedy="pick a channel or average them",
-        )
-    return wave
+    for run in runs_of_frames(mono_waves(blocks), window, shift, _fft_size(window)):
+        yield _filter_bank(rate, window, shift, bins)(run)
 
 
 def _fft_size(window: int) -> int:
@@ -83,25 +56,18 @@ def _mel(hertz: ArrayLike) -> Doubles:
 
 class _FilterBank:
     def __init__(self, rate: int, window: int, shift: int, bins: int) -> None:
-        self._shift, self._bins, self._size = shift, bins, _fft_size(window)
+        self._shift, self._size = shift, _fft_size(window)
         self._window = (povey(window) * _INT16_SCALE * self._size).astype(np.float32)
-        self._bands = list(_bands(rate, self._size, bins))
+        # Each place comes twice, so that the filters also add the squares of the two parts.
+        places = _mel(np.arange(self._size // 2) * rate / self._size).repeat(2)
+        corners = np.linspace(_mel(_LOWEST_HZ), _mel(rate / 2), bins + 2)
+        self._triangles = Triangles(places, corners, np.ones(bins))
 
     def __call__(self, wave: Floats) -> Floats:
         with by_rows():
             squares = scaled_rfft(self._windowed(wave)).view(np.float32)
             np.square(squares, out=squares)
-            energies = np.empty((len(squares), self._bins), np.float32)
-            for inputs, outputs, weights in self._bands:
-                step = _LARGEST_PRODUCT // max(weights.size, 1) or 1
-                for start in range(0, len(squares), step):
-                    rows = slice(start, start + step)
-                    np.matmul(squares[rows, inputs], weights, out=energies[rows, outputs])
-        if not np.isfinite(energies.max()):
-            raise not_finite("audio")
-        np.maximum(energies, _FLOOR, out=energies)
-        np.log(energies, out=energies)
-        return energies
+            return self._triangles.logarithms(squares, _FLOOR)
 
     def _windowed(self, wave: Floats) -> Floats:
         """Frames with the mean removed, pre-emphasised, windowed and padded for the FFT.
@@ -122,18 +88,3 @@ class _FilterBank:
 
 
 _filter_bank = lru_cache(maxsize=8)(_FilterBank)
-
-
-def _bands(rate: int, size: int, bins: int) -> Iterator[tuple[slice, slice, Floats]]:
-    """The mel matrix in dense pieces along its diagonal, which is all of it that is not zero.
-
-    Each row comes twice, so that the product also adds the squares of real and imaginary parts.
-    """
-    mels = _mel(np.arange(size // 2) * rate / size)
-    corners, spacing = np.linspace(_mel(_LOWEST_HZ), _mel(rate / 2), bins + 2, retstep=True)
-    for first in range(0, bins, _BINS_PER_BAND):
-        centres = corners[1:-1][first : first + _BINS_PER_BAND]
-        low, high = np.searchsorted(mels, [centres[0] - spacing, centres[-1] + spacing])
-        triangles = np.maximum(1 - np.abs(mels[low:high, None] - centres) / spacing, 0)
-        weights = triangles.repeat(2, axis=0).astype(np.float32)
-        yield slice(2 * low, 2 * high), slice(first, first + len(centres)), weights

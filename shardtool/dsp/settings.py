@@ -8,6 +8,8 @@ from ..base.errors import UsageError, whole_number
 WINDOWS = ("hann", "hamming", "blackman", "blackmanharris", "bartlett", "rectangular", "sqrt-hann")
 PADS = ("center", "same", "none")
 
+MAX_BINS = 1024
+"""Of mel filters."""
 MAX_N_FFT = 1 << 16
 MAX_BASIS_N_FFT = 1 << 13
 """The convolutional form holds two matrices of n_fft squared."""

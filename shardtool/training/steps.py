@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from math import inf
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -18,8 +18,11 @@ from ..base.text import decode_text
 from ..core.sample import Sample
 from ..decode import Decoder
 from ..dsp.cmvn import Cmvn
-from ..dsp.fbank import MAX_BINS, fbank
+from ..dsp.fbank import fbank
 from ..dsp.framing import Floats
+from ..dsp.mel import mel_of
+from ..dsp.presets import MelSettings
+from ..dsp.settings import MAX_BINS
 from .batching import MOST, Integers, check_share
 from .example import Example, Outline
 from .vocab import Vocabulary
@@ -181,6 +184,24 @@ class Fbank(_ByLength):
     def outline(self, outline: Outline) -> Outline:
         outline.length = self.framing.count(outline.length, _rate_for(self, outline))
         outline.width = self.bins
+        return outline
+
+
+class Mel(_ByLength):
+    """The mel spectrogram of "hifigan", "vocos" or "whisper", with the settings of `mel`."""
+
+    def __init__(self, preset: str, **settings: Any) -> None:
+        self.settings = MelSettings.of(preset, **settings)
+
+    def __call__(self, example: Example) -> Example:
+        self.outline(example.outline())  # A step before may have changed the rate unannounced.
+        example.inputs = mel_of(example.inputs, self.settings)
+        return example
+
+    def outline(self, outline: Outline) -> Outline:
+        rate = _rate_for(self, outline)
+        self.settings.require_rate(rate, "put Resample({}) before Mel", "mel_rate={}")
+        outline.length, outline.width = self.settings.count(outline.length), self.settings.bins
         return outline
 
 

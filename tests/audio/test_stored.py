@@ -236,7 +236,7 @@ def test_a_long_recording_is_not_held_in_memory(tmp_path, monkeypatch, options):
     data = patched(encoded(samples=noise), 40, 0)
     source = write_files(tmp_path / "in", {"a.wav": data})
     shardtool.pack(source, tmp_path / "held", jobs=1, **options)
-    for module in ("core.field", "core.locators", "stages.convert", "stages.fbank"):
+    for module in ("core.field", "core.locators", "stages.convert", "stages.features"):
         shrink(f"{module}.LARGE_BYTES", 1 << 16)
     for name in (
         "audio.reader.BLOCK_VALUES",

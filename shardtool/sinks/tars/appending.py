@@ -18,10 +18,11 @@ from ...sources.labels import Classes
 from ...sources.splits import split_named_by, split_of
 from ...stages.order import Order
 from ...stages.select import column, split_names
-from .options import PackOptions
+from .options import MEL_OPTIONS, PackOptions
 
 _SPLITTING = ("split", "split_by", "split_seed")
-_BINDING = (*_SPLITTING, "rate", "mono", "audio", "bits", "fbank", "fields", "gzip_fields")
+_FEATURES = ("fbank", "mel", *MEL_OPTIONS)
+_BINDING = (*_SPLITTING, *_FEATURES, "rate", "mono", "audio", "bits", "fields", "gzip_fields")
 """What a set was made with holds for all of it."""
 _SIZING = ("max_count", "max_size")
 _INHERITED = (*_BINDING, "name", "gzip", "require")
@@ -40,6 +41,8 @@ def inherit(options: PackOptions, dataset: Dataset, runs: list[Run]) -> tuple[Pa
         made = {"split_by": None, "split_seed": 0} | made
     else:  # Shares that placed one source's samples are no rule of the set.
         made = {name: value for name, value in made.items() if name not in _SPLITTING}
+    if made.keys() & _FEATURES:  # Features of other kinds may have the same shape.
+        made = dict.fromkeys(_FEATURES) | made
     for name in _BINDING:
         if name in made and given.get(name, made[name]) != made[name]:
             option = f"--{name.replace('_', '-')}"
@@ -168,8 +171,8 @@ def _misfit(name: str, old: Any, new: Any) -> MisfitError:
             remedy = "give --mono or --channel"
         case "audio", "wav" | "flac" | "opus" | "mp3":
             remedy = f"give --audio {old}"
-        case "number of feature bins", 80:
-            remedy = "if they are filter banks, give --fbank"
+        case "number of feature bins", int():
+            remedy = "give the --fbank or --mel that makes such features"
     cause = f"the {name} is {old or 'absent'} throughout the set, but here {new or 'absent'}"
     return MisfitError(cause, remedy=remedy)
 

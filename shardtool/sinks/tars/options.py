@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -14,12 +14,21 @@ from ...engine.chunk import Stage
 from ...sets.commit import Mode
 from ...sets.index import is_name
 from ...stages.convert import StoreAudio
-from ...stages.fbank import AddFbank
+from ...stages.features import AddFeatures, require_mel_rate
 from ...stages.fields import AUDIO, GzipFields, Normalise, RequireFields
 from ...stages.split import parse_shares
 from .layouts import LAYOUTS, Finish
 
+if TYPE_CHECKING:
+    from ...dsp.presets import MelSettings
+
 DEFAULT_COUNT = 1000
+
+MEL_OPTIONS = {
+    **{n: n for n in ("mel_rate", "n_fft", "hop", "win_length", "pad", "pad_to", "fmin", "fmax")},
+    **{f"mel_{name}": name for name in ("bins", "scale", "norm", "power", "floor")},
+}
+"""The setting that each changes."""
 
 _UNITS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
 _ARRAY_NAME = re.compile(r"[a-z0-9_-]+\.npy")
@@ -43,6 +52,20 @@ class PackOptions(msgspec.Struct, kw_only=True):
     audio: Format | None = None
     bits: int | None = None
     fbank: bool = False
+    mel: str | None = None
+    mel_rate: int | None = None
+    n_fft: int | None = None
+    hop: int | None = None
+    win_length: int | None = None
+    pad: str | None = None
+    pad_to: float | None = None
+    mel_bins: int | None = None
+    fmin: float | None = None
+    fmax: float | None = None
+    mel_scale: str | None = None
+    mel_norm: str | None = None
+    mel_power: int | None = None
+    mel_floor: float | None = None
     stored_npy: str | None = None
     layout: str = "webdataset"
     split: str | Mapping[str, float] | None = None
@@ -55,13 +78,17 @@ class PackOptions(msgspec.Struct, kw_only=True):
     def __post_init__(self) -> None:
         if self.append and self.overwrite:
             raise UsageError("--append and --overwrite exclude each other")
+        if self.fbank and self.mel is not None:
+            raise UsageError("--fbank and --mel exclude each other")
         if self.shards is not None and (self.max_count or self.max_size):
             raise UsageError("--shards excludes --max-count and --max-size")
         if any(n is not None and (n < 1 or n % 1) for n in (self.max_count, self.shards)):
             raise UsageError("--max-count and --shards must be whole numbers, at least 1")
         if self.layout not in LAYOUTS:
             raise UsageError(f"unknown layout {self.layout!r}", remedy=f"use {', '.join(LAYOUTS)}")
-        self._refuse(LAYOUTS[self.layout].refused, f"does not go with --layout {self.layout}")
+        refused = LAYOUTS[self.layout].refused
+        refused += ("mel",) if "fbank" in refused else ()
+        self._refuse(refused, f"does not go with --layout {self.layout}")
         if self.stored_npy not in (None, "drop") and not _ARRAY_NAME.fullmatch(
             self.stored_npy or ""
         ):
@@ -98,14 +125,26 @@ class PackOptions(msgspec.Struct, kw_only=True):
         return self.shards is not None or LAYOUTS[self.layout].is_even
 
     @property
+    def adds_features(self) -> bool:
+        return self.fbank or self.mel is not None
+
+    @property
     def drops_audio(self) -> bool:
-        """Whether the audio is read only for its filter banks."""
+        """Whether the audio is read only for its features."""
         names = tuple(self.fields)
-        return self.fbank and bool(names) and not (AUDIO in names or roles_of(names).audio)
+        return self.adds_features and bool(names) and not (AUDIO in names or roles_of(names).audio)
 
     def conversion(self) -> Conversion | None:
         asked = Conversion(self.rate, self.mono, self.audio, self.bits)
         return None if asked == Conversion() else asked
+
+    def mel_settings(self) -> "MelSettings | None":
+        if self.mel is None:
+            return None
+        from ...dsp.presets import MelSettings
+
+        changes = {setting: getattr(self, name) for name, setting in MEL_OPTIONS.items()}
+        return MelSettings.of(self.mel, **changes)
 
     def storing(self, encoding: str | None) -> list[Stage]:
         """What becomes of each sample on its way into a shard."""
@@ -113,8 +152,8 @@ class PackOptions(msgspec.Struct, kw_only=True):
         required = [*self.require, *layout.required]
         stages = [
             Normalise(encoding, expands=layout.expands),
-            StoreAudio(conversion, layout.audio_formats, self.fbank),
-            self.fbank and AddFbank(self.drops_audio),
+            StoreAudio(conversion, layout.audio_formats, self.adds_features),
+            self.adds_features and AddFeatures(self.mel_settings(), self.drops_audio),
             required and RequireFields(required),
             self.gzip_fields and GzipFields(list(self.gzip_fields)),
             layout.is_trainers and Finish(self.layout),
@@ -132,8 +171,13 @@ class PackOptions(msgspec.Struct, kw_only=True):
         """Last, as a set that is appended to may supply what an option needs."""
         if self.split is None and (self.split_by or self.resplit or self.split_seed is not None):
             raise UsageError("--split-by, --split-seed and --resplit need --split")
-        if self.stored_npy and not self.fbank:
-            raise UsageError("--stored-npy needs --fbank")
+        if self.stored_npy and not self.adds_features:
+            raise UsageError("--stored-npy needs --fbank or --mel")
+        for name in MEL_OPTIONS if self.mel is None else ():
+            if getattr(self, name) is not None:
+                raise UsageError(f"--{name.replace('_', '-')} needs --mel")
+        if (mel := self.mel_settings()) and self.rate:
+            require_mel_rate(mel, self.rate)
         if dataset.seed and dataset.order != "shuffle":
             remedy = "the splits have their own, --split-seed" if self.split else None
             raise UsageError("--seed applies only with --shuffle", remedy=remedy)

@@ -22,7 +22,7 @@ from ...sets import index
 from ...sets.commit import Destination, Receipt, claim
 from ...sets.index import Run, ShardEntry
 from ...sources.labels import Classes
-from ...stages.fbank import ReadyForFbank
+from ...stages.features import ReadyForFeatures
 from ...stages.fields import AUDIO, KeepFields, is_named
 from ...stages.metadata import EvenMetadata, NumberClasses
 from ...stages.split import AssignSplits
@@ -32,7 +32,7 @@ from ...storage.tar.writer import Writer
 from . import guard
 from .archive import Packer
 from .layouts import LAYOUTS, Admit
-from .options import DEFAULT_COUNT, PackOptions
+from .options import DEFAULT_COUNT, MEL_OPTIONS, PackOptions
 from .plan import PlanShards, shards_of
 from .shard import WriteShards
 from .summary import PackSummary
@@ -68,7 +68,7 @@ class _Packing:
         self._layout = LAYOUTS[options.layout]
         self._report: Report = dataset.new_report()
         self._old: ExistingSet | None = None
-        self._fbank: ReadyForFbank | None = None
+        self._features: ReadyForFeatures | None = None
 
     def to_stream(self, file: BinaryIO) -> PackSummary:
         dataset, report = self._dataset, self._report
@@ -153,7 +153,7 @@ class _Packing:
         stages = [*early, Spool(storage.Scratch.path())]
         columns, rows, digest = Columns(), RowFile(), xxh3_128(repr(options.given()).encode())
         for sample in run(self._samples([]), stages, workers, report):
-            columns.add(sample, options.fbank, options.drops_audio)
+            columns.add(sample, options.adds_features, options.drops_audio)
             digest.update(f"{sample.key}\0{sample.split}\0".encode())
             rows.append(to_json(sample))
         with writing_anew(folder, options.layout, digest.hexdigest()) as output:
@@ -186,14 +186,18 @@ class _Packing:
         if options.split:
             seed = options.split_seed or 0
             stages.append(AssignSplits(options.shares, options.split_by, seed, options.resplit))
-        if options.fbank:
+        if options.adds_features:
             is_unwanted = options.fields and "npy" not in options.fields
-            self._fbank = ReadyForFbank(
-                options.rate, options.stored_npy or ("drop" if is_unwanted else None)
+            self._features = ReadyForFeatures(
+                options.mel_settings(),
+                options.rate,
+                options.stored_npy or ("drop" if is_unwanted else None),
             )
-            stages.append(self._fbank)
+            stages.append(self._features)
         if options.fields:
-            wanted = [name for name in options.fields if not (options.fbank and name == "npy")]
+            wanted = [
+                name for name in options.fields if not (options.adds_features and name == "npy")
+            ]
             wanted += [AUDIO] * options.drops_audio
             stages.append(KeepFields(wanted, options.audio, must_exist=old is None))
         if self._layout.is_trainers:
@@ -203,7 +207,7 @@ class _Packing:
             EvenMetadata(dataset.settings.encoding),
             NumberClasses(old.classes if old else Classes()),
         )
-        probed = options.is_balanced or bool(options.split_by) or options.fbank
+        probed = options.is_balanced or bool(options.split_by) or options.adds_features
         samples = dataset.run(stages, self._report, probed=probed, unmixed=unmixed)
         return old.check_splits(samples) if old else samples
 
@@ -280,13 +284,18 @@ class _Packing:
         for wanted in options.gzip_fields if self._old is None else ():
             if not any(is_named(name, wanted) for name in names):
                 raise UsageError(f"--gzip-fields names {wanted}, which no sample has")
-        if options.conversion() and not (options.fbank or any(is_named(n, AUDIO) for n in names)):
+        if options.conversion() and not (
+            options.adds_features or any(is_named(n, AUDIO) for n in names)
+        ):
             raise UsageError("--rate, --mono, --audio and --bits need audio, and no sample has any")
 
     def _record(self, sources: list[str]) -> Run:
         options = self._dataset.options | self._options.given()
-        if self._fbank and self._fbank.first:  # Stored features do not tell their rate.
-            options["rate"] = self._fbank.first[1]
+        if self._features and self._features.first:  # Stored features do not tell their rate.
+            options["rate"] = self._features.first[1]
+        if mel := self._options.mel_settings():  # Nor their settings, which an append must share.
+            found = {name: getattr(mel, setting) for name, setting in MEL_OPTIONS.items()}
+            options |= {name: value for name, value in found.items() if value is not None}
         options.pop("overwrite", None)
         return Run(command="pack", sources=list(map(encodable, sources)), options=options)
 
