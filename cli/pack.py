@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from . import options, output
+from . import options, output, storing
 from .options import choice, flag, number, text
 from .output import counted
 
@@ -29,7 +29,8 @@ _mel_settings = options.together(
 
 
 @options.command("pack")
-@options.out("Or - for one tar on stdout.", metavar="DIR", default="shards")
+@options.out("Or - for one tar on stdout.  [default: shards]", metavar="DIR")
+@options.layer
 @text("--name", "NAME", "Begins each shard's name.  [default: shard, or the split]")
 @number("--max-count", help="Samples a shard.  [default: 1000, unless another limit is given]")
 @text("--max-size", "SIZE", "Of each uncompressed tar, as 500MB or 2GiB.")
@@ -66,7 +67,7 @@ _mel_settings = options.together(
 @options.ordering
 @options.reading
 @options.cluster
-def command(out: str, **given: Any) -> None:
+def command(out: str | None, layer: str | None, **given: Any) -> None:
     """Write a set of shards, with its index.
 
     An interrupted run goes on where it stopped when the same command is given again.
@@ -76,6 +77,7 @@ def command(out: str, **given: Any) -> None:
       shardtool pack corpus/ -o shards/ --max-size 500MB
       shardtool pack corpus/ -o flac/ --rate 16000 --audio flac --split train=98,dev=2
       shardtool pack corpus/ -o mels/ --rate 22050 --mel hifigan
+      shardtool pack measured/ --where 'snr>20' --texts fixes.txt --layer clean/
     """
     from shardtool.sinks.tars.guard import refuse_pipe
     from shardtool.sinks.tars.options import PackOptions
@@ -90,10 +92,12 @@ def command(out: str, **given: Any) -> None:
     packing = options.take(given, *PackOptions.__struct_fields__)
     dataset = options.open_dataset(**given)
     with output.progress_bar("packing") as progress:
-        summary = pack(
-            dataset, sys.stdout.buffer if out == "-" else out, progress=progress, **packing
-        )
-    _summarise(summary, out)
+        to = sys.stdout.buffer if out == "-" else out
+        summary = pack(dataset, to, layer=layer, progress=progress, **packing)
+    if layer is not None:
+        storing.summarise(summary, layer)
+        return
+    _summarise(summary, out or "shards")
     output.note(*(summary.warnings if output.is_quiet() else summary.notes))
     output.list_skipped(summary.rejected)
     if summary.rejected_list is not None:

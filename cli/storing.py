@@ -21,7 +21,9 @@ def check(out: str | None, layer: str | None, given: dict[str, Any]) -> None:
         raise click.UsageError("--overwrite is for a --layer")
 
 
-def run(job: Callable[..., Any], label: str, out: str | None, layer: str | None, given: Any) -> None:
+def run(
+    job: Callable[..., Any], label: str, out: str | None, layer: str | None, given: Any
+) -> None:
     """`job` takes a dataset, and a layer or None. What a user's code prints is no row."""
     from shardtool.core.sample import to_row
 
@@ -43,8 +45,12 @@ def run(job: Callable[..., Any], label: str, out: str | None, layer: str | None,
 
 
 def summarise(summary: "PackSummary", layer: str) -> None:
-    samples = f"{counted(summary.samples, 'sample(s)')} in {counted(len(summary.shards), 'shard(s)')}"
+    samples = (
+        f"{counted(summary.samples, 'sample(s)')} in {counted(len(summary.shards), 'shard(s)')}"
+    )
     kept = f"; {summary.kept:,} there already" if summary.kept else ""
-    output.summarise(f"the layer {layer} has {samples}, and takes {output.size(summary.bytes)}{kept}")
+    output.summarise(
+        f"the layer {layer} has {samples}, and takes {output.size(summary.bytes)}{kept}"
+    )
     output.note(*(summary.warnings if output.is_quiet() else summary.notes))
     output.list_skipped(summary.rejected)

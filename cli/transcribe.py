@@ -28,7 +28,9 @@ _SHOWN_CHARACTERS = 160
 @options.number("--retries", least=0, help="For each sample that a server fails.  [default: 2]")
 @options.reading
 @options.cluster
-def command(out: str | None, layer: str | None, model: str | None, server: str | None, **given: Any) -> None:
+def command(
+    out: str | None, layer: str | None, model: str | None, server: str | None, **given: Any
+) -> None:
     """Check transcripts against what a recogniser hears.
 
     Prints each manifest row with `hypothesis`, `wer` and `cer` added, or with `error` if

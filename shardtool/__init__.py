@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from .decode import register as register
     from .dsp.cmvn import Cmvn as Cmvn
     from .dsp.fbank import fbank as fbank
+    from .dsp.mel import mel as mel
     from .dsp.stft import istft as istft
     from .dsp.stft import stft as stft
     from .engine.cluster import connect as connect
@@ -51,6 +52,7 @@ _HOMES = {
     "Loader": "training.loader",
     "Cmvn": "dsp.cmvn",
     "fbank": "dsp.fbank",
+    "mel": "dsp.mel",
     "istft": "dsp.stft",
     "stft": "dsp.stft",
     "PackSummary": "sinks.tars.summary",

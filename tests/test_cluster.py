@@ -51,6 +51,15 @@ def shards(folder):
     return {path.name: path.read_bytes() for path in Path(folder).glob("*.tar*")}
 
 
+def test_a_layer_is_what_it_is_here(cluster, packed):
+    Path("own.py").write_text("def f(sample):\n    return {'a.npy': sample.waveform(8000)[:9]}")
+    for command in (["measure"], ["annotate", "--function", "own.py:f"], ["pack", "--rate", 8000]):
+        selected = ["--fields", "wav"] if "pack" in command else []
+        run(*command, *selected, packed, "--layer", "here", "--overwrite")
+        run(*command, *selected, packed, "--layer", "there", "--overwrite", *cluster)
+        assert snapshot("there") == snapshot("here")
+
+
 def test_a_cluster_packs_from_and_into_a_bucket(cluster, bucket, pairs, packed):
     shutil.copytree(pairs, bucket.folder / "pairs")
     run("pack", f"{bucket.url}/pairs", "-o", f"{bucket.url}/set", "--max-count", 5, *cluster)

@@ -100,6 +100,7 @@ VALUES = {
     "--audio-column": "other",
     "--text-column": "other",
     "--speaker-column": "other",
+    "--key-column": "other",
     "--times": "samples",
     "--channel": 1,
     "--time-axis": 1,
@@ -134,7 +135,16 @@ VALUES = {
 }
 PERMISSIONS = {"--skip-bad", "--allow-commands", "--allow-cut-wav", "--trust-pickles"}
 """These may find nothing to permit."""
-ABOUT_THE_RUN = {"--out", "--jobs", "--cluster", "--quiet", "--append", "--overwrite", "--help"}
+ABOUT_THE_RUN = {
+    "--out",
+    "--layer",
+    "--jobs",
+    "--cluster",
+    "--quiet",
+    "--append",
+    "--overwrite",
+    "--help",
+}
 """These are not about the source."""
 ALREADY_SO = {
     ("ctc", "--encoding"),  # These hold no text, or only what an index has decoded.

@@ -4,6 +4,7 @@ import asyncio
 import os
 from collections.abc import Coroutine, Sequence
 from threading import Event
+from typing import Any
 
 import numpy as np
 

@@ -215,9 +215,7 @@ def _clip(item: Any, rate: int) -> Any:
         item.release()
 
 
-def _hear(
-    recogniser: Recogniser, nbest: int, fill: bool, stop: Event, clip: Any
-) -> Any:
+def _hear(recogniser: Recogniser, nbest: int, fill: bool, stop: Event, clip: Any) -> Any:
     if not isinstance(clip, _Clip):
         return clip
     sample, waveform = clip

@@ -37,7 +37,8 @@ def encoded(name: str, value: Any) -> bytes:
         bits = 16 if ending == "flac" else None
         return wav if ending == "wav" else convert(wav, Conversion(format=ending, bits=bits)).data
     if ending in ("json", "msgpack"):
-        return (msgspec.json if ending == "json" else msgspec.msgpack).encode(plain(value))
+        encode = msgspec.json.encode if ending == "json" else msgspec.msgpack.encode
+        return encode(plain(value))
     if isinstance(value := plain(value), str) or (ending in _TEXT and type(value) is int):
         return str(value).encode()
     raise TypeError(f"{name} must be bytes or text, or else end in one of {', '.join(EXTENSIONS)}")

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterator
-from typing import Annotated, Literal
+from typing import Annotated, Final, Literal
 
 import msgspec
 from xxhash import xxh3_64, xxh3_64_hexdigest, xxh32_hexdigest
@@ -17,7 +17,7 @@ from .locators import LARGE_BYTES
 
 Count = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
 
-NOT_FEATURES = -1
+NOT_FEATURES: Final = -1
 
 _PIECE_BYTES = limits.MIB
 _AHEAD_BYTES = 4 * limits.MIB

@@ -95,6 +95,8 @@ class Stage(msgspec.Struct, tag=True):
     place = Place.ANYWHERE
     selects = False
     """Whether it leaves many samples out, so that later stages should not read ahead of it."""
+    is_prompt = False
+    """Whether it gets each item as soon as that is there, and so in a chunk of its own."""
     cost = 0.0
     """About how many seconds it takes for a second of audio. That only shares out the work."""
 
@@ -126,7 +128,9 @@ def through(stages: Sequence[Stage], items: Iterable[Any]) -> Iterator[Chunk]:
     """Lazily, in this process."""
     chunks, at_hand = None, -1
     for start, stage in enumerate(stages):
-        if chunks is None or stage.needs > at_hand:
+        if chunks is None and stage.is_prompt:
+            chunks, at_hand = (Chunk([item]) for item in items), Needs.ROWS
+        elif chunks is None or stage.needs > at_hand:
             stop = next((n for n in range(start, len(stages)) if stages[n].selects), len(stages))
             at_hand = max(each.needs for each in stages[start : stop + 1])
             chunks = chunked(items if chunks is None else flattened(chunks), at_hand)

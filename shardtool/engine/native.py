@@ -11,7 +11,12 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
-_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "ORT_INTRA_OP_NUM_THREADS")
+_VARIABLES = (
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "ORT_INTRA_OP_NUM_THREADS",
+)
 _LIBRARY = rb"/lib(?:[gi]?omp|(?:scipy_)?openblas)[^/\n]*\.so[.\d]*$"
 _COUNTS = (
     "omp_{}_threads",

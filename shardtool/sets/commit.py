@@ -165,7 +165,9 @@ class Destination:
         if self.old and self.old.side_files and self.mode == "append":
             raise UsageError("a set in a trainer's layout cannot be appended to", path=self.folder)
         if self.old and self.old.is_layer != self._is_layer and self.mode == "append":
-            cause = "it is a set, and no layer" if self._is_layer else "a layer cannot be appended to"
+            cause = (
+                "it is a set, and no layer" if self._is_layer else "a layer cannot be appended to"
+            )
             raise UsageError(cause, path=self.folder, remedy="use another folder")
         self._begin()
         try:

@@ -80,3 +80,13 @@ def check_parents(entries: Iterable[ShardEntry], layer: str) -> None:
         if now is None or now[0] != size or (rows and now[1] and now[1] != rows):
             how = "is missing" if now is None else "has been rewritten"
             raise DataError(f"the layer's parent {path} {how}", path=layer, remedy=_MAKE_AGAIN)
+
+
+def folders(source: str) -> list[str]:
+    """Those of a layer's parents, from the lowest up, and its own. Any other source has none."""
+    with suppress(DataError):
+        if source[0] not in "-<" and (listing := index.load(layer := storage.real(source))):
+            chains = [entry.parents for entry in listing.shardlist if entry.parents is not None]
+            below = (os.path.dirname(resolved(path, layer)) for chain in chains for path in chain)
+            return [*reversed(dict.fromkeys(below)), layer] if chains else []
+    return []

@@ -113,7 +113,11 @@ class Shard(msgspec.Struct):
         try:
             if not self.is_as_indexed():
                 raise DataError("the layer's shard is missing or has another size", path=self.path)
-            rows = index.load_rows(os.path.dirname(self.path), entry) if self.rows is None else self.rows
+            rows = (
+                index.load_rows(os.path.dirname(self.path), entry)
+                if self.rows is None
+                else self.rows
+            )
         except DataError as error:
             error.remedy = "make the layer again"
             return [error]

@@ -1,4 +1,4 @@
-"""A layer: the rows of a source's samples after some stages, and tars of the fields that are new."""
+"""A layer: the rows of a source's samples after some stages, and tars of the new fields."""
 
 import os
 import re
@@ -54,6 +54,8 @@ class Work(msgspec.Struct, kw_only=True):
     """Stages that come first, and run even for shards that are there already."""
     on_kept: Callable[[Sample], object] | None = None
     """Is shown the samples of those shards."""
+    check: Callable[[list[index.ShardEntry]], object] = len
+    """May refuse the result before it is committed."""
 
 
 class _End(msgspec.Struct):
@@ -96,9 +98,12 @@ def write_layer(dataset: Dataset, out: Source, work: Work, overwrite: bool) -> P
             if not any(entry.nsamples for entry in entries):
                 report.refuse_all_bad()
                 raise MisfitError("no samples are left for the layer")
+            work.check(entries)
             if receipts:
                 options = dataset.options | work.options
-                record = Run(command=work.command, sources=[*map(encodable, sources)], options=options)
+                record = Run(
+                    command=work.command, sources=[*map(encodable, sources)], options=options
+                )
                 rejected = [problem.as_dict() for problem in report.problems]
                 to.commit(receipts, rejected, iter(()), record)
             else:
@@ -156,7 +161,10 @@ class _Plan:
         self.resumed: list[Receipt] = []
 
     def _chain(self, shard: Shard) -> Parents:
-        below = [layers.resolved(p, shard.layer or "") for p in (shard.entry and shard.entry.parents) or ()]
+        below = [
+            layers.resolved(p, shard.layer or "")
+            for p in (shard.entry and shard.entry.parents) or ()
+        ]
         paths = filter(storage.exists, [shard.path, *below])
         return {_recorded(path, self._layer): layers.identity(path) for path in paths}
 
@@ -289,8 +297,8 @@ class _Hash(Stage):
 
 class _ShardTask(Task):
     end: _End | None = None
-    rejected: list[dict[str, Any]] = []
-    notes: list[Note] = []
+    rejected: list[dict[str, Any]] = msgspec.field(default_factory=list)
+    notes: list[Note] = msgspec.field(default_factory=list)
 
 
 class _Gather(Stage):
@@ -299,6 +307,7 @@ class _Gather(Stage):
     skip_bad: bool
 
     place = Place.COORDINATOR
+    is_prompt = True  # A finished shard must not wait for a slow model's next results.
 
     def __call__(self, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
         task = _ShardTask([], 1)

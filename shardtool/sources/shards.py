@@ -60,7 +60,9 @@ def _read(folder: str, names: list[str], settings: Settings, whole: bool) -> Ite
         from ..sets.layers import check_parents
 
         try:
-            check_parents(set_index.shardlist if whole else filter(None, map(set_index.entry, names)), layer)
+            check_parents(
+                set_index.shardlist if whole else filter(None, map(set_index.entry, names)), layer
+            )
         except DataError as error:
             yield error
             return
@@ -77,7 +79,8 @@ def _read(folder: str, names: list[str], settings: Settings, whole: bool) -> Ite
                 "an extra shard that the index does not list", path=path, remedy=REBUILD
             )
         rows = None if found is None else found.get(name, b"")
-        yield Shard(path, entry, keys=settings.few_keys, rows=rows, naming=naming, layer=entry and layer)
+        own = layer if entry else None
+        yield Shard(path, entry, keys=settings.few_keys, rows=rows, naming=naming, layer=own)
 
 
 def _unlisted(path: str, settings: Settings) -> Note | DataError:

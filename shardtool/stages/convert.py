@@ -70,7 +70,7 @@ class StoreAudio(Stage):
             if is_cut or not is_same or audio.channel is not None:
                 change = "cut" if is_cut else "resampled or reduced to one channel"
                 cause = f"the stored features would no longer fit the audio once it is {change}"
-                remedy = "leave them out with --fields, or compute npy anew with --fbank"
+                remedy = "leave them out with --fields, or compute npy anew with --fbank or --mel"
                 raise sample.locate(ShardtoolError(cause, remedy=remedy), name)
 
 

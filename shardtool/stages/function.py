@@ -83,9 +83,6 @@ class Function(msgspec.Struct, frozen=True):
             _built.run = run
         return _built.function  # type: ignore[no-any-return]
 
-    def forget(self) -> None:
-        _built.run = _built.function = None
-
     def _imported(self) -> Any:
         is_file = self.target.endswith(".py")
         folder = os.path.dirname(self.target) if is_file else os.getcwd()

@@ -17,7 +17,7 @@ from ..base.errors import DataError, UsageError
 from ..core.meta import as_text, speaker_in
 from ..core.sample import Sample
 from ..dataset import Dataset, Sources, opened
-from ..sets import index
+from ..sets import index, layers
 from ..sets.index import Run
 from ..stages.select import COLUMNS, column
 from ..storage import size_of
@@ -115,11 +115,12 @@ class Statistics(msgspec.Struct, kw_only=True):
 def stats(source: Sources | Dataset, *, by: str | Iterable[str] = (), **options: Any) -> Statistics:
     """`by` names further columns to tally, and `options` are those of `Dataset`."""
     columns = (by,) if isinstance(by, str) else tuple(dict.fromkeys(by))
-    rows = opened(source, options).map(partial(_row, columns), content=False)
+    dataset = opened(source, options)
+    rows = dataset.map(partial(_row, columns), content=False)
     totals = _Totals(columns)
     while some := list(islice(rows, _ROWS_AT_ONCE)):
         totals.add(*zip(*some, strict=True))
-    return totals.result()
+    return totals.result(dataset.sources)
 
 
 def _row(columns: tuple[str, ...], sample: Sample) -> _Row:
@@ -150,9 +151,9 @@ def _shared(kind: _Kind) -> _Kind:
     return kind
 
 
-def _runs_of(shards: Iterable[str]) -> dict[str, list[Run]]:
-    runs = {}
-    for folder in dict.fromkeys(map(os.path.dirname, shards)):
+def _runs_of(sources: Iterable[str], shards: list[str]) -> dict[str, list[Run]]:
+    runs, stacked = {}, [folder for source in sources for folder in layers.folders(source)]
+    for folder in dict.fromkeys([*stacked, *map(os.path.dirname, shards)]):
         with suppress(DataError):  # Reading the shards has reported it.
             if (found := index.load(folder)) and found.runs:
                 runs[folder] = found.runs
@@ -234,7 +235,7 @@ class _Totals:
             for tally, value in zip(tallies, values, strict=False):
                 tally.add(value, *amount)
 
-    def result(self) -> Statistics:
+    def result(self, sources: Iterable[str]) -> Statistics:
         whole = Share(None, self._samples, math.fsum(self._durations) / 3600)
         by = {name: tally.shares(whole) for name, tally in self._by.items()}
         for name, shares in by.items():
@@ -258,7 +259,7 @@ class _Totals:
             shards=[ShardShare(*shard, size_of(shard[0])) for shard in shards],
             text=self._transcripts.result(),
             by=by,
-            runs=_runs_of(shard[0] for shard in shards),
+            runs=_runs_of(sources, [shard[0] for shard in shards]),
             **{name: t.shares(whole) for name, t in (self._basics | self._from_meta).items()},
         )
 
@@ -279,7 +280,7 @@ def _group_of(sample: Sample, name: str) -> str | None:
 
 def _shard_of(sample: Sample) -> str | None:
     """The tar that holds the sample. A zip is only a folder in one file."""
-    for field in sample.fields.values():
-        if field.offset is not None and field.compression != "zip":
+    for field in (sample.main_field, *sample.fields.values()):
+        if field and field.offset is not None and field.compression != "zip":
             return field.path
     return None

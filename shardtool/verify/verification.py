@@ -83,8 +83,8 @@ class Verification:
     def _findings(self, report: Report) -> Iterator[Finding]:
         comparison, dataset, reader = Comparison(), self.dataset, self._reader
         if reader is not None and (layer := _layer_among(dataset)):
-            cause = "it is a layer, which other readers cannot merge with its parent"
-            yield Finding.of(DataError(cause, path=layer, remedy="flatten it with `pack`"))
+            why = "it is a layer, which other readers cannot merge with its parent"
+            yield Finding.of(DataError(why, path=layer, remedy="flatten it with `pack`"))
             reader = None
         content, is_unhashed = not self._examiner.quick, False
         examine = (

@@ -361,14 +361,21 @@ def test_serve_announces_itself_refuses_a_taken_port_and_stops_on_a_signal(corpu
         assert (process.stderr.read(), process.wait(20)) == ("", 0)
 
 
-def test_a_run_that_stops_keeps_its_rows_under_another_name():
+def test_a_run_that_stops_writes_no_file_and_a_layer_resumes():
     record("a", speak("said"))
-    soundfile.write("b.wav", np.full(800, np.nan), RATE, subtype="FLOAT")
+    record("b", speak("twice"))
+    soundfile.write("c.wav", np.full(800, np.nan), RATE, subtype="FLOAT")
+    run("pack", ".", "--max-count", 1)
     with server() as url:
-        result = run("transcribe", ".", "--server", url, "-o", "out/heard.jsonl", status=1)
-    assert "rows so far are in out/heard.jsonl.partial" in result.stderr
-    (kept,) = Path("out").iterdir()
-    assert [row["hypothesis"] for row in json_lines(kept.read_text())] == ["said"]
+        command = ["transcribe", "shards", "--server", url, "--fill", "-j1"]
+        run(*command, "-o", "heard.jsonl", status=1)
+        assert not list(Path().glob("heard*"))
+        run(*command, "--layer", "heard", status=1)
+        assert "2 there already" in run(*command, "--layer", "heard", "--skip-bad").stderr
+    assert [(row["text"], row["meta"]["filled"]) for row in rows("heard")] == [
+        ("said", True),
+        ("twice", True),
+    ]
 
 
 def test_skipping_every_sample_is_a_failure():

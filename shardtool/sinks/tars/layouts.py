@@ -56,7 +56,7 @@ class _Trainers(SetLayout):
     audio_formats: tuple[str, ...] = ("flac", "mp3", "ogg", "opus", "wav")
     """What they all know by name and soundfile decodes."""
     required: tuple[str, ...] = ("audio",)
-    refused: tuple[str, ...] = ("append", "gzip_fields", "gzip", "name", "fbank")
+    refused: tuple[str, ...] = ("append", "gzip_fields", "gzip", "name", "fbank", "mel")
     is_trainers = expands = True
     lists_text = True
 

@@ -86,9 +86,7 @@ class PackOptions(msgspec.Struct, kw_only=True):
             raise UsageError("--max-count and --shards must be whole numbers, at least 1")
         if self.layout not in LAYOUTS:
             raise UsageError(f"unknown layout {self.layout!r}", remedy=f"use {', '.join(LAYOUTS)}")
-        refused = LAYOUTS[self.layout].refused
-        refused += ("mel",) if "fbank" in refused else ()
-        self._refuse(refused, f"does not go with --layout {self.layout}")
+        self._refuse(LAYOUTS[self.layout].refused, f"does not go with --layout {self.layout}")
         if self.stored_npy not in (None, "drop") and not _ARRAY_NAME.fullmatch(
             self.stored_npy or ""
         ):
@@ -190,6 +188,17 @@ class PackOptions(msgspec.Struct, kw_only=True):
             ("name", "max_count", "max_size", "shards", "split", "append", "overwrite"), why
         )
         self._refuse(["layout"] if self.layout != "webdataset" else [], why)
+
+    def check_for_layer(self) -> None:
+        why = "does not go with --layer, which follows the shards of its source"
+        self._refuse(("name", "max_count", "max_size", "shards", "gzip", "gzip_fields"), why)
+        self._refuse(["layout"] if self.layout != "webdataset" else [], why)
+        self._refuse(["append"], "is not needed: a layer takes up new shards when it is made again")
+
+    def layering(self) -> list[Stage]:
+        """Those of `storing` that change what a sample holds. The rest wait for flattening."""
+        idle = (Normalise,) if self.conversion() else (Normalise, StoreAudio)
+        return [stage for stage in self.storing(None) if not isinstance(stage, idle)]
 
     def _refuse(self, names: Iterable[str], why: str) -> None:
         for name in names:

@@ -26,7 +26,7 @@ from ...stages.features import ReadyForFeatures
 from ...stages.fields import AUDIO, KeepFields, is_named
 from ...stages.metadata import EvenMetadata, NumberClasses
 from ...stages.split import AssignSplits
-from ...stages.spool import Spool, fields_in
+from ...stages.spool import Spool
 from ...stages.unique import UniqueKeys
 from ...storage.tar.writer import Writer
 from . import guard
@@ -34,7 +34,7 @@ from .archive import Packer
 from .layouts import LAYOUTS, Admit
 from .options import DEFAULT_COUNT, MEL_OPTIONS, PackOptions
 from .plan import PlanShards, shards_of
-from .shard import WriteShards
+from .shard import WriteShards, remove_spools
 from .summary import PackSummary
 
 if TYPE_CHECKING:
@@ -43,12 +43,13 @@ if TYPE_CHECKING:
 
 def pack(
     source: Sources | Dataset,
-    out: Source | BinaryIO = "shards",
+    out: Source | BinaryIO | None = None,
     *,
+    layer: Source | None = None,
     progress: Callable[[int], object] | None = None,
     **options: Any,
 ) -> PackSummary:
-    """Write a shard set into the folder `out`, or a single tar into an open file.
+    """Write a set into the folder `out` (`shards`), one tar into an open file, or a `layer`.
 
     `source` may also be any iterable of samples or of dicts. `options` are those of `PackOptions`
     and, unless `source` is open already, of `Dataset`. `progress` is told how many more samples
@@ -56,7 +57,12 @@ def pack(
     """
     settings = PackOptions.take(options)
     packing = _Packing(opened(source, options), settings)
+    if layer is not None and out is not None:
+        raise UsageError("give -o or --layer, not both")
     with tasks.telling(progress):
+        if layer is not None:
+            return packing.to_layer(layer)
+        out = "shards" if out is None else out
         is_folder = isinstance(out, str | os.PathLike)
         return packing.to_folder(out) if is_folder else packing.to_stream(out)  # type: ignore[arg-type]
 
@@ -143,6 +149,20 @@ class _Packing:
         summary.rejected_list = index.side_path(shown, index.REJECTED) if rejected else None
         return summary
 
+    def to_layer(self, out: Source) -> PackSummary:
+        from ..layer import Work, write_layer
+
+        options = self._options
+        options.check_for_layer()
+        work = Work(
+            command="pack",
+            options={name: value for name, value in options.given().items() if name != "overwrite"},
+            choosing=self._choosing(),
+            stages=options.layering(),
+            check=self._check_applied,
+        )
+        return write_layer(self._dataset, out, work, options.overwrite)
+
     def _to_parquet(self, out: Source, folder: str) -> PackSummary:
         from ..loose.files import check_unused, writing_anew
         from ..parquet import Columns, WriteParquet, card, file_tasks
@@ -179,10 +199,10 @@ class _Packing:
         self._dataset = dataset.with_settings(time_axes=self._old.time_axes)
         return to
 
-    def _samples(self, stages: list[Stage], unmixed: bool = False) -> Any:
-        """Those to store, in order, before they are assigned to shards."""
-        dataset, options, old = self._dataset, self._options, self._old
-        options.check_needs(dataset)
+    def _choosing(self) -> list[Stage]:
+        """What settles each sample's split and fields."""
+        options, stages = self._options, list[Stage]()
+        options.check_needs(self._dataset)
         if options.split:
             seed = options.split_seed or 0
             stages.append(AssignSplits(options.shares, options.split_by, seed, options.resplit))
@@ -199,7 +219,13 @@ class _Packing:
                 name for name in options.fields if not (options.adds_features and name == "npy")
             ]
             wanted += [AUDIO] * options.drops_audio
-            stages.append(KeepFields(wanted, options.audio, must_exist=old is None))
+            stages.append(KeepFields(wanted, options.audio, must_exist=self._old is None))
+        return stages
+
+    def _samples(self, stages: list[Stage], unmixed: bool = False) -> Any:
+        """Those to store, in order, before they are assigned to shards."""
+        dataset, options, old = self._dataset, self._options, self._old
+        stages += self._choosing()
         if self._layout.is_trainers:
             stages.append(Admit(options.layout))
         stages.append(UniqueKeys(old.keys) if old else UniqueKeys())
@@ -248,11 +274,7 @@ class _Packing:
         stages.append(WriteShards(packer, to.area, to.compares))
         with closing(run(samples, stages, workers, report)) as shards:
             for written in shards:
-                taken.update(written.spooled)
-                for spool in written.spooled:  # Only now, as a cluster may run a task again.
-                    if os.path.dirname(spool) == spools and taken[spool] == fields_in(spool):
-                        storage.remove(spool)
-                        del taken[spool]
+                remove_spools(written.spooled, taken, spools)
                 receipt = written.receipt
                 report.problems += [DataError(**row) for row in receipt.rejected]
                 report.notes.add(*receipt.notes)
@@ -315,6 +337,5 @@ class _Packing:
         notes.add(*summary.cautions())
         if self._options.layout != "parquet":
             notes.add(*summary.cautions_on_tars(sum(entry.long_names for entry in entries)))
-        summary.rejected = self._report.problems
-        summary.notes, summary.warnings = notes.shown(quiet=False), notes.shown(quiet=True)
+        summary.tell(self._report)
         return summary
