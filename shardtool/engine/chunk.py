@@ -126,7 +126,8 @@ class Stage(msgspec.Struct, tag=True):
 
 def through(stages: Sequence[Stage], items: Iterable[Any]) -> Iterator[Chunk]:
     """Lazily, in this process."""
-    chunks, at_hand = None, -1
+    chunks: Iterator[Chunk] | None = None
+    at_hand = -1
     for start, stage in enumerate(stages):
         if chunks is None and stage.is_prompt:
             chunks, at_hand = (Chunk([item]) for item in items), Needs.ROWS

@@ -58,13 +58,13 @@ class Work(msgspec.Struct, kw_only=True):
     """May refuse the result before it is committed."""
 
 
-class _End(msgspec.Struct):
-    """Follows the samples of one shard through the stages."""
+class _End(Task):
+    """Follows the samples of one shard through the stages. As a task, it waits for no others."""
 
-    name: str
-    split: str | None
-    fingerprint: str
-    parents: Parents
+    name: str = ""
+    split: str | None = None
+    fingerprint: str = ""
+    parents: Parents = msgspec.field(default_factory=dict)
 
 
 def write_layer(dataset: Dataset, out: Source, work: Work, overwrite: bool) -> PackSummary:
@@ -176,7 +176,7 @@ class _Plan:
                 by_split[sample.split].append(sample)
             for split, some in by_split.items():
                 name = f"{stem}.{split or 'unsplit'}.tar" if len(by_split) > 1 else f"{stem}.tar"
-                end = _End(name, split, self._fingerprint(some), self._parents(stem, some))
+                end = _End([], 0, name, split, self._fingerprint(some), self._parents(stem, some))
                 if self._is_there(end):
                     advance(len(some))
                 else:

@@ -55,7 +55,7 @@ class Annotate(Stage):
     place = Place.WORKERS
 
     def apply(self, chunk: Chunk) -> Chunk:
-        made = (self._window(i.items) if isinstance(i, Task) else [i] for i in chunk.items)
+        made = (self._window(i.items) if type(i) is Task else [i] for i in chunk.items)
         chunk.items = [item for items in made for item in items]
         return chunk
 
