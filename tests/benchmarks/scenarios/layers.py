@@ -51,7 +51,7 @@ def _stack(shards, out):
         ("measure", shards, "--layer", out / "measured"),
         ("annotate", out / "measured", "--function", f"{__name__}:codes", "--layer", out / "coded"),
         ("pack", out / "coded", "--where", "peak>0", "--layer", out / "clean"),
-        ("pack", out / "clean", "-o", out / "flat", "--shards", 4),
+        ("pack", out / "clean", "-o", out / "flat", "--shards=4"),
     ):
         subprocess.run(shardtool(*command), check=True)
 
