@@ -32,7 +32,7 @@ def run(
         overwrite = given.pop("overwrite")
         dataset = options.open_dataset(**given)
         if layer:
-            with output.progress_bar(label):
+            with output.progress_bar(label), redirect_stdout(sys.stderr):
                 summary = job(dataset, layer=layer, overwrite=overwrite)
             summarise(summary, layer)
             return

@@ -22,6 +22,7 @@ from shardtool_cli.main import shardtool as main
 from tests.conftest import ROOT
 from tests.helpers import audio, clips, json_lines, run, snapshot, tar, write_files
 from tests.manual import command_lines, fenced, page, shell
+from tests.test_layers import CODEC
 
 DOCUMENTS = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 ELSEWHERE = {"recipes", "performance", "development"}
@@ -114,6 +115,11 @@ INPUTS = {
     "clips.tsv": lambda name: write_files(
         ".", {name: "clip\twords\na.wav\thi\n", "a.wav": audio()}
     ),
+    "measured": lambda name: shards("below") or shardtool.measure("below", name),
+    "coded": lambda name: shards("below") or shardtool.measure("below", name),
+    "clean": lambda name: shards("below") or shardtool.measure("below", name),
+    "fixes.txt": one_file("spk1/utt0 mended\n"),
+    "codec.py:Encoder": lambda name: write_files(".", {"codec.py": CODEC}),
     "leaked.txt": one_file("spk1/utt0\n"),
     "my-graphs": lambda name: run("stft", "export", "-o", name),
 }
@@ -126,7 +132,7 @@ def follow(line):
         if re.search(sign, line):
             pytest.importorskip(module)
     words = shlex.split(line)
-    made = [b for a, b in pairwise(words) if a in ("-o", "--plot", ">") and b != "-"]
+    made = [b for a, b in pairwise(words) if a in ("-o", "--layer", "--plot", ">") and b != "-"]
     for word in words:
         name = word.rstrip("/")
         if name in INPUTS and (word not in made or "--append" in words) and not Path(name).exists():
@@ -176,7 +182,7 @@ def test_transcribing(line, standin):
     lost, *heard = json_lines(run("transcribe", "shards").stdout)
     lost = {key: lost[key] for key in ("key", "fields")} | {"error": "the server went away"}
     rows = "".join(json.dumps(row) + "\n" for row in [lost, *heard])
-    write_files(".", {"heard.jsonl": rows, "heard.jsonl.partial": rows, "done.txt": "right\n"})
+    write_files(".", {"heard.jsonl": rows})
     with standin.server() as url:
         follow(line.replace(SERVER, url))
     if "clean/" in line:
