@@ -1,8 +1,9 @@
 """What the commands that add to samples share: their rows are printed, or stored as a layer."""
 
+import os
 import sys
 from collections.abc import Callable
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -29,6 +30,7 @@ def run(
 
     with output.printing_rows(not (layer or (out and out != "-"))):
         check(out, layer, given)
+        _keep_stdout_for_rows()
         overwrite = given.pop("overwrite")
         dataset = options.open_dataset(**given)
         if layer:
@@ -42,6 +44,14 @@ def run(
             redirect_stdout(sys.stderr),
         ):
             output.write_lines(map(to_row, job(dataset)), file)
+
+
+def _keep_stdout_for_rows() -> None:
+    """A model's C code and subprocesses print to descriptor 1, even as the process ends."""
+    with suppress(OSError):  # It may be no real file.
+        own = os.dup(sys.stdout.fileno())
+        os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+        sys.stdout = os.fdopen(own, "w", encoding="utf-8")
 
 
 def summarise(summary: "PackSummary", layer: str) -> None:

@@ -71,6 +71,8 @@ def test_the_library_leaves_printing_and_exiting_to_the_commands(name):
     used |= {ast.unparse(n) for n in ast.walk(tree) if isinstance(n, ast.Name | ast.Attribute)}
     if name in OWN_PROCESSES:
         used -= {"os._exit", "sys.stdout", "sys.stderr"}  # The streams are flushed for a fork.
+    if name in ("stages.annotate", "stages.function"):
+        used -= {"SystemExit"}  # They catch that of a user's function.
     printing = {"print", "sys.stdout", "sys.stderr", "warnings.warn"}
     assert not used & (printing | {"exit", "quit", "sys.exit", "os._exit", "SystemExit"})
 

@@ -29,7 +29,7 @@ ELSEWHERE = {"recipes", "performance", "development"}
 """Recipes have tests of their own, and the other two are about the project."""
 
 SERVER = "ws://127.0.0.1:10086"
-NEEDS = {"--plot": "matplotlib", r"\.parquet": "pyarrow", "graphs/": "onnxruntime"}
+NEEDS = {"--plot": "matplotlib", r"\.parquet|--config": "pyarrow", "graphs/": "onnxruntime"}
 
 
 def help_examples(command=main):
@@ -75,6 +75,7 @@ def speech(folder, speakers, seconds=0.1):
 def shards(folder):
     speech("made", [0, 1], seconds=21)
     shutil.copytree("made/spk1", "made/again")
+    shutil.copy(ROOT / "sample_data/pairs/utt01.wav", "made/spk0/utt7.wav")  # Noise has no `snr`.
     shardtool.pack("made", folder, split="train=60,test=40")
 
 
@@ -92,6 +93,13 @@ def ljspeech_archive(name):
 def kaldi(folder):
     write_files(folder, {"wav.scp": "a wav/a.wav\n", "text": "a words\n"})
     write_files("kaldi/egs/aishell/s5", {"wav/a.wav": audio()})
+
+
+def hub_repository(folder):
+    from tests.sources.test_parquet import usual, write
+
+    for configuration in ("clean", "other"):
+        write(f"{folder}/{configuration}/train-00000-of-00001.parquet", usual())
 
 
 def one_file(content):
@@ -118,6 +126,11 @@ INPUTS = {
     "measured": lambda name: shards("below") or shardtool.measure("below", name),
     "coded": lambda name: shards("below") or shardtool.measure("below", name),
     "clean": lambda name: shards("below") or shardtool.measure("below", name),
+    "librispeech_asr": hub_repository,
+    "corpora/*": lambda name: [speech(f"corpora/{each}", [0]) for each in "ab"],
+    "scores.csv": one_file(
+        "key,score\n" + "".join(f"spk{n // 8}/utt{n % 8},1\n" for n in range(16))
+    ),
     "fixes.txt": one_file("spk1/utt0 mended\n"),
     "codec.py:Encoder": lambda name: write_files(".", {"codec.py": CODEC}),
     "leaked.txt": one_file("spk1/utt0\n"),

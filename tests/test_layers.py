@@ -19,6 +19,7 @@ from tests.helpers import (
     clips,
     json_lines,
     members,
+    npy,
     rows,
     run,
     snapshot,
@@ -227,6 +228,8 @@ def test_a_layer_in_a_bucket_over_a_parent_there(shards, bucket):
         (["pack", "--layer", "x", "-o", "y"], "not both"),
         (["pack", "--layer", "x", "--max-count", 3], "does not go with --layer"),
         (["pack", "--layer", "x", "--append"], "takes up new shards"),
+        (["pack", "--layer", "-"], "cannot name"),
+        (["pack", "--layer", "in"], "holds other files"),
         (["measure", "--overwrite"], "is for a --layer"),
         (["measure", "--layer", "shards", "--overwrite"], "cannot lie in each other"),
         (["annotate", "--function", "codec.py"], "cannot understand"),
@@ -244,7 +247,80 @@ def test_a_layer_does_not_replace_a_set(shards):
     run("pack", "in", "-o", "other")
     before = snapshot("other")
     run("measure", "shards", "--layer", "other", status=2)
+    run("measure", "shards", "--layer", "other", "--overwrite", status=2)
     assert snapshot("other") == before
+
+
+@pytest.mark.parametrize("order", [[], ["--shuffle"]])
+def test_a_layer_knows_every_layer_below_it(shards, order):
+    run("measure", "shards", "--layer", "measured")
+    run("pack", "measured", *order, "--layer", "top")
+    before = snapshot(".")
+    run("pack", "top", "--layer", "measured", "--overwrite", status=2)
+    run("pack", "top", "-o", "measured", "--overwrite", status=1)
+    assert snapshot(".") == before and len(shardtool.stats("top").runs) == 3
+    run("pack", "shards", "--layer", "measured", "--overwrite")
+    assert "has been rewritten" in run("manifest", "top", status=1).stderr
+
+
+@pytest.mark.parametrize("is_finished", [False, True])
+def test_a_layer_with_no_listing_is_not_taken_for_its_tars(shards, is_finished):
+    arguments = ["annotate", "shards", *CODE, "-j1", "--layer", "coded"]
+    if is_finished:
+        run(*arguments)
+        Path("coded/.shardtool/set.json").write_text("{")
+    else:
+        killed_at("u010", *arguments)
+    assert "cannot be made from its tars" in run("index", "coded", "--rebuild", status=1).stderr
+    run("pack", "coded", "-o", "flat", "--skip-bad", status=1)
+    run(*arguments, "--overwrite")
+    assert len(rows("coded")) == 20
+
+
+@pytest.mark.parametrize("lost", ["shard-000001.tar", ".shardtool/shard-000001.tar.jsonl"])
+def test_a_damaged_layer_does_not_pass_for_made(shards, lost):
+    run("measure", "shards", "--layer", "measured")
+    Path("measured", lost).unlink()
+    assert "--overwrite" in run("measure", "shards", "--layer", "measured", status=2).stderr
+    run("measure", "shards", "--layer", "measured", "--overwrite")
+    run("verify", "measured")
+
+
+def test_skipping_saves_what_a_lost_parent_shard_leaves():
+    shardtool.pack(write_files("in", clips(300)), "shards", max_count=100)  # It has a catalog.
+    run("pack", "shards", "--layer", "layer")
+    Path("shards/shard-000001.tar").unlink()
+    assert len(rows("layer", "--skip-bad")) == 200
+    loader = shardtool.Loader("layer", batch_size=50, epochs=1, skip_bad=True)
+    assert sum(len(batch.keys) for batch in loader) == 200
+
+
+def test_samples_that_were_skipped_are_told_of_again(shards):
+    write_files("in", {"u001.npy": npy(np.ones((5, 80), "f"))})
+    Path("in/u001.wav").unlink()
+    run("pack", "in", "-o", "mixed")
+    arguments = ["measure", "mixed", "--layer", "layer"]
+    assert "has no audio" in run(*arguments, "--skip-bad").stderr
+    assert "earlier run skipped" in run(*arguments, "--skip-bad").stderr
+    assert "earlier run skipped" in run(*arguments, status=2).stderr
+
+
+@pytest.mark.parametrize("options", [["--fbank"], ["--fields", "wav,txt"]])
+def test_stored_features_are_replaced_or_dropped(packed, options):
+    run("pack", packed, *options, "--layer", "layer")
+    run("pack", packed, *options, "-o", "direct")
+    lengths = [[(r["duration"], r["num_frames"]) for r in rows(s)] for s in ("layer", "direct")]
+    assert lengths[0] == lengths[1]
+
+
+def test_a_piped_tar_is_not_copied_into_a_layer():
+    assert "`pack`" in run("measure", "-", "--layer", "x", stdin=tar(clips(2)), status=2).stderr
+
+
+def test_measure_tells_what_it_replaces_and_passes_over():
+    files = {"a.clean.wav": audio(), "a.noisy.wav": audio(), "a.json": '{"peak": "Everest"}'}
+    said = run("measure", write_files("in", files)).stderr
+    assert "own peak replaced" in said and "clean.wav is measured" in said
 
 
 def annotated(source, *options, status=0):
@@ -284,6 +360,7 @@ import os, time
 class f:
     def __init__(self, worker):
         print("this is no row")
+        os.system("echo nor is this")
         self.told = {"worker": worker, "built": os.urandom(4).hex(), "pid": os.getpid()}
     def __call__(self, sample):
         time.sleep(0.02)
@@ -327,3 +404,56 @@ class f:
         return {{"more": count() - self.before}}
 """
     assert {row["meta"]["more"] for row in annotated(source, "-j", os.cpu_count())} == {0}
+
+
+def test_a_buffer_that_is_reused_gives_each_sample_its_own_value(shards):
+    buffer = np.zeros(1)
+
+    def f(sample):
+        buffer[0] = sample.num_samples
+        return {"n": buffer}
+
+    assert all(s.meta["n"] == [s.num_samples] for s in shardtool.annotate("shards", f))
+
+
+@pytest.mark.parametrize(
+    ("f", "cause"),
+    [
+        (lambda some: some.reverse() or [{}] * len(some), "changed its list"),
+        (lambda some: None, "must return a list of 2"),
+        (lambda some: {"a": [1, 2], "b": [1, 2]}, "must return a list of 2"),
+        (lambda some: [{"a.npz": np.ones((3, 2))}] * 2, "a dict of arrays"),
+        (lambda some: [{"wav": (8000, np.ones(9))}] * 2, "a waveform and its rate"),
+        (lambda some: [{"mos.all": 3.2}] * 2, "the dot makes mos.all a field"),
+    ],
+)
+def test_a_result_in_doubt_is_an_error(shards, f, cause):
+    with pytest.raises(shardtool.ShardtoolError, match=cause):
+        list(shardtool.annotate("shards", f, batch_size=2, jobs=1))
+
+
+def test_tensors_and_bytes_become_fields(shards):
+    torch = pytest.importorskip("torch")
+    result = {"a.npy": torch.full([2], 1.5, dtype=torch.bfloat16, requires_grad=True), "pt": b"x"}
+    first = next(shardtool.annotate("shards", lambda _: result, jobs=1))
+    assert np.load(io.BytesIO(first.read("a.npy"))).tolist() == [1.5, 1.5]
+    assert first.read("pt") == b"x"
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "def f(s, *, k=K): return {'k': k}",
+        "def g(): return K\ndef f(s): return {'k': g()}",
+        "class f:\n k = K\n def __call__(self, s): return {'k': self.k}",
+        "f = [lambda s: {'k': 1}, lambda s: {'k': 2}][K - 1]",
+        "class C:\n __slots__ = ['k']\n def __init__(self, k): self.k = k\n"
+        " def __call__(self, s): return {'k': self.k}\nf = functools.partial(C, k=K)",
+    ],
+)
+def test_a_function_with_other_values_is_another(shards, code):
+    start = "import functools, sys, shardtool\nK = int(sys.argv[1])\n"
+    Path("job.py").write_text(f"{start}{code}\nshardtool.annotate('shards', f, 'layer')")
+    runs = [subprocess.run([COMMAND[0], "job.py", k], capture_output=True) for k in "112"]
+    assert [done.returncode for done in runs] == [0, 0, 1]
+    assert b"another function" in runs[2].stderr and rows("layer")[0]["meta"] == {"k": 1}

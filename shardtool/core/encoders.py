@@ -1,6 +1,8 @@
 """Python values as the bytes of a field, by its extension, and as metadata."""
 
 import io
+from collections.abc import Mapping
+from numbers import Real
 from typing import Any
 
 import msgspec
@@ -26,12 +28,12 @@ def encoded(name: str, value: Any) -> bytes:
         if ending == "npy":
             np.save(file, np.asarray(_on_host(value), order="C"), allow_pickle=False)
         else:
-            _save_npz(file, dict(value))
+            _save_npz(file, value)
         return file.getvalue()
     if ending in FORMATS:
         from ..audio.encode import wav_of
 
-        if not (isinstance(value, tuple | list) and len(value) == 2):
+        if not (isinstance(value, tuple | list) and len(value) == 2 and isinstance(value[1], Real)):
             raise TypeError(f"{name} must be bytes, or a waveform and its rate")
         wav = wav_of(_on_host(value[0]), value[1])
         bits = 16 if ending == "flac" else None
@@ -41,13 +43,18 @@ def encoded(name: str, value: Any) -> bytes:
         return encode(plain(value))
     if isinstance(value := plain(value), str) or (ending in _TEXT and type(value) is int):
         return str(value).encode()
-    raise TypeError(f"{name} must be bytes or text, or else end in one of {', '.join(EXTENSIONS)}")
+    raise TypeError(
+        f"the dot makes {name} a field, which must be bytes or text, "
+        f"or else end in one of {', '.join(EXTENSIONS)}"
+    )
 
 
-def _save_npz(file: io.BytesIO, arrays: dict[str, Any]) -> None:
+def _save_npz(file: io.BytesIO, arrays: Any) -> None:
     """numpy's own puts the time into it."""
     import zipfile
 
+    if not isinstance(arrays, Mapping):
+        raise TypeError("an npz takes a dict of arrays")
     with zipfile.ZipFile(file, "w") as archive:
         for name, array in arrays.items():
             archive.writestr(zipfile.ZipInfo(f"{name}.npy"), encoded("npy", array))
@@ -65,5 +72,7 @@ def _as_list(value: Any) -> Any:
 
 
 def _on_host(value: Any) -> Any:
-    """A tensor of torch's may be on a GPU, and have a gradient."""
-    return value.detach().cpu().numpy() if hasattr(value, "detach") else value
+    """A tensor of torch's may be on a GPU, have a gradient, or be of a type that numpy lacks."""
+    if not hasattr(value, "detach"):
+        return value
+    return (value.float() if str(value.dtype).endswith("bfloat16") else value).numpy(force=True)

@@ -201,7 +201,7 @@ def to_row(sample: Sample) -> bytes:
 
 def _is_only_here(sample: Sample, name: str, field: Field) -> bool:
     is_told = name in TRANSCRIPTS or (name in METADATA and sample.meta is not None)
-    return not (is_told or field.path or field.member or field.command or field.literal)
+    return not (is_told or field.path or field.offset or field.command or field.literal)
 
 
 def to_json(sample: Sample) -> bytes:

@@ -107,7 +107,7 @@ def pad_of(center: bool, pad: str | None) -> str:
     if pad is None:
         return "center" if center else "none"
     if not center:
-        raise UsageError("the padding is given twice", remedy="choose it with pad alone")
+        raise UsageError("the padding is given twice", remedy="choose it with --pad alone")
     return pad
 
 

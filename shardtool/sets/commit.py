@@ -18,7 +18,7 @@ from .. import storage
 from ..base.errors import DataError, ShardtoolError, UsageError
 from ..base.report import Note
 from ..core.sample import Sample, from_json_lines
-from . import catalog, index
+from . import catalog, index, layers
 from .index import Run, SetIndex, ShardEntry
 
 T = TypeVar("T")
@@ -164,11 +164,10 @@ class Destination:
             return
         if self.old and self.old.side_files and self.mode == "append":
             raise UsageError("a set in a trainer's layout cannot be appended to", path=self.folder)
-        if self.old and self.old.is_layer != self._is_layer and self.mode == "append":
-            cause = (
-                "it is a set, and no layer" if self._is_layer else "a layer cannot be appended to"
-            )
-            raise UsageError(cause, path=self.folder, remedy="use another folder")
+        if self.old and self._is_layer and not self.old.is_layer:
+            raise UsageError("it is a set, and no layer", path=self.folder, remedy="change --layer")
+        if self.old and self.old.is_layer and not self._is_layer and self.mode == "append":
+            raise UsageError("a layer cannot be appended to", path=self.folder)
         self._begin()
         try:
             yield
@@ -272,7 +271,7 @@ class Destination:
         if is_foreign and index.tar_names(self.folder):
             raise ShardtoolError(
                 "it holds an unfinished layer from other sources, options or another function"
-                if self._is_layer
+                if self._is_layer or layers.has_rows_of_one(self.folder)
                 else "it holds an unfinished set from other sources",
                 path=self.folder,
                 remedy="run that command again to finish it, or use --overwrite",

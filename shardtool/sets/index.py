@@ -32,6 +32,7 @@ FORMAT_VERSION = 1
 LAYER_VERSION = 2
 """That of a layer, whose rows a reader of the first version would take for those of its tars."""
 REBUILD = "if the shards are right as they are, run `shardtool index --rebuild` on their folder"
+MAKE_AGAIN = "make the layer again, with --overwrite"
 
 _SOURCES_SHOWN = 5
 _TAR = r"\.(tar(\.(gz|bz2|xz))?|tgz|tbz2?|txz)\Z"

@@ -7,15 +7,14 @@ import os
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import lru_cache
+from itertools import chain
 
 from .. import storage
 from ..base.errors import DataError
 from ..core.field import Field
-from ..core.sample import Sample
+from ..core.sample import Sample, from_json
 from . import index
-from .index import ShardEntry
-
-_MAKE_AGAIN = "put it back as it was, or make the layer again"
+from .index import MAKE_AGAIN, ShardEntry
 
 
 def relative(path: str, layer: str) -> str:
@@ -68,25 +67,46 @@ def identity(tar: str) -> tuple[int, str]:
     return storage.status_of(tar).size, entry.rows_xxh3 if entry else ""
 
 
-def check_parents(entries: Iterable[ShardEntry], layer: str) -> None:
-    """Raise for the first shard below that is not as it was."""
-    parents = {path: was for entry in entries for path, was in (entry.parents or {}).items()}
-    paths = [resolved(path, layer) for path in parents]
-    for folder in filter(storage.is_url, set(map(os.path.dirname, paths))):
+def check_parents(entries: Iterable[ShardEntry], layer: str) -> tuple[DataError | None, set[str]]:
+    """One error for the shards below that are not as they were, and who needs them, by name."""
+    needed = {entry.name: (entry.parents or {}).items() for entry in entries}
+    parents = dict.fromkeys(chain.from_iterable(needed.values()))
+    for folder in {os.path.dirname(resolved(path, layer)) for path, _ in parents}:
         with suppress(DataError, storage.DeniedError):
-            storage.names(folder)  # In a bucket, one listing then tells of them all.
-    for path, (size, rows) in zip(paths, parents.values(), strict=True):
-        now = identity(path) if storage.exists(path) else None
-        if now is None or now[0] != size or (rows and now[1] and now[1] != rows):
-            how = "is missing" if now is None else "has been rewritten"
-            raise DataError(f"the layer's parent {path} {how}", path=layer, remedy=_MAKE_AGAIN)
+            if storage.is_url(folder):
+                storage.names(folder)  # One listing then tells of them all.
+    faults = {p: fault for p in parents if (fault := _fault(resolved(p[0], layer), *p[1]))}
+    if not faults:
+        return None, set()
+    more = f", and {len(faults) - 1:,} more are not as they were" * (len(faults) > 1)
+    cause = f"the layer's parent {next(iter(faults.values()))}{more}"
+    error = DataError(cause, path=layer, remedy=f"put it back as it was, or {MAKE_AGAIN}")
+    return error, {name for name, own in needed.items() if not faults.keys().isdisjoint(own)}
+
+
+def _fault(tar: str, size: int, rows: str) -> str | None:
+    if not storage.exists(tar):
+        return f"{tar} is missing"
+    size_now, rows_now = identity(tar)
+    is_same = size_now == size and (rows_now == rows or not (rows and rows_now))
+    return None if is_same else f"{tar} has been rewritten"
+
+
+def has_rows_of_one(folder: str) -> bool:
+    """Whether its rows tell of more than its tars hold. That shows even with no `set.json`."""
+    for name in index.with_rows(folder):
+        with suppress(DataError, ValueError):
+            first = storage.read_all(index.rows_path(folder, name)).partition(b"\n")[0]
+            return any(f.path or f.xxh3 is None for f in from_json(first).fields.values())
+    return False
 
 
 def folders(source: str) -> list[str]:
     """Those of a layer's parents, from the lowest up, and its own. Any other source has none."""
+    source = os.path.dirname(source) or "." if index.is_tar_name(source) else source
     with suppress(DataError):
         if source[0] not in "-<" and (listing := index.load(layer := storage.real(source))):
             chains = [entry.parents for entry in listing.shardlist if entry.parents is not None]
-            below = (os.path.dirname(resolved(path, layer)) for chain in chains for path in chain)
+            below = (os.path.dirname(resolved(path, layer)) for each in chains for path in each)
             return [*reversed(dict.fromkeys(below)), layer] if chains else []
     return []

@@ -119,7 +119,7 @@ class Shard(msgspec.Struct):
                 else self.rows
             )
         except DataError as error:
-            error.remedy = "make the layer again"
+            error.remedy = index.MAKE_AGAIN
             return [error]
         return self.samples(rows if self.keys is None else _rows_of(self.keys, rows))
 

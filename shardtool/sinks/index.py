@@ -17,7 +17,7 @@ from ..base.errors import DataError, ShardtoolError, UsageError
 from ..base.report import Note, Notes
 from ..core.sample import Sample, from_json
 from ..dataset import Dataset, Source
-from ..sets import catalog, index
+from ..sets import catalog, index, layers
 from ..sets.commit import WORK, claim
 from ..sets.index import Run, SetIndex, ShardEntry
 from ..sources.patterns import expand
@@ -73,14 +73,16 @@ def write_index(
             cause = "these tars hold no text: a NeMo or Shar set's own manifests are its index"
             remedy = f"it reads as it is, once {index.side_path(folder, '')} is removed"
             raise ShardtoolError(cause, path=folder, remedy=None if is_new else remedy)
-        old = None
+        old, is_layer = None, layers.has_rows_of_one(folder)
         with suppress(DataError):
             old = index.load(folder)
-            if old is not None and old.is_layer:
-                cause = "a layer's rows cannot be made from its tars"
-                raise ShardtoolError(cause, path=folder, remedy="make the layer again")
+            is_layer = is_layer if old is None else old.is_layer
             if old is not None and time_axis is None:
                 time_axis = _chosen_axis(folder, old)
+        if is_layer:
+            cause = "a layer's rows cannot be made from its tars"
+            remedy = "run its command again to finish it" if was_unfinished else index.MAKE_AGAIN
+            raise ShardtoolError(cause, path=folder, remedy=remedy)
         dataset = Dataset(folder, encoding=encoding, time_axis=time_axis, **workers)
         dataset = dataset.with_settings(use_index=False, as_stored=True)
         run = Run(command="index", options=dataset.options | ({"rebuild": True} if rebuild else {}))

@@ -20,7 +20,7 @@ from ..base.tasks import advance, telling
 from ..core.field import Field
 from ..core.sample import Sample, to_json
 from ..dataset import Dataset, Source
-from ..engine.chunk import Chunk, Place, Stage, flattened
+from ..engine.chunk import Chunk, Needs, Place, Stage, flattened
 from ..engine.run import Task, run
 from ..engine.workers import Workers
 from ..sets import index, layers
@@ -70,11 +70,9 @@ class _End(Task):
 def write_layer(dataset: Dataset, out: Source, work: Work, overwrite: bool) -> PackSummary:
     folder, real = storage.absolute(os.fspath(out)), storage.real(os.fspath(out))
     sources = [name if name[0] in "-<" else storage.real(name) for name in dataset.sources]
-    for source in sources:
-        if storage.lies_in(real, source) or storage.lies_in(source, real):
-            raise UsageError("a layer and its source cannot lie in each other", path=folder)
-        if overwrite:
-            guard.refuse_pipe(source)
+    _check_folder(os.fspath(out), sources)
+    for source in dataset.sources if overwrite else ():
+        guard.refuse_pipe(source)
     report, recipe = dataset.new_report(), [work.command, work.options, work.identity]
     named = [source if source[0] in "-<" else layers.relative(source, real) for source in sources]
     origin = xxh3_128_hexdigest(ascii([named, recipe]).encode())
@@ -117,6 +115,19 @@ def write_layer(dataset: Dataset, out: Source, work: Work, overwrite: bool) -> P
     return summary
 
 
+def _check_folder(out: str, sources: list[str]) -> None:
+    if out in ("", "-"):
+        raise UsageError(f"{out!r} cannot name a layer's folder")
+    real = storage.real(out)
+    for read in chain(sources, *map(layers.folders, sources)):
+        if storage.lies_in(real, read) or storage.lies_in(read, real):
+            raise UsageError("a layer and what it is made from cannot lie in each other", path=out)
+    if index.is_set(os.path.dirname(real)):
+        raise UsageError("a layer cannot lie in a set", path=out, remedy="put it beside the set")
+    if storage.is_folder(real) and storage.names(real) and not index.is_set(real):
+        raise UsageError("it holds other files", path=out, remedy="give a layer its own folder")
+
+
 def _shards_of(dataset: Dataset) -> list[Shard]:
     """All of the source, if it is nothing but shards."""
     shards = []
@@ -147,7 +158,7 @@ class _Plan:
         work: Work,
     ) -> None:
         self._to, self._layer, self._recipe = to, layer, recipe
-        self._skips_bad, self._on_kept = report.skip_bad, work.on_kept
+        self._report, self._on_kept = report, work.on_kept
         self._below = defaultdict[str, Parents](dict)
         for shard in shards:
             self._below[_stem(shard.path)] |= self._chain(shard)
@@ -157,6 +168,10 @@ class _Plan:
         is_sorted = all(f"{a}.tar" <= f"{b}.tar" for a, b in pairwise(stems))
         self._follows_shards = is_in_order and is_one_set and is_sorted and not has_parts
         self._unmet = {e.name: e for e in to.listed} if to.mode == "append" else {}
+        recorded = {path for entry in self._unmet.values() for path in entry.parents or ()}
+        below = (item for parents in self._below.values() for item in parents.items())
+        self._unrecorded = {path: was for path, was in below if path not in recorded}
+        """With no shard of the source to follow, the first new one answers for them all."""
         self.listed: list[index.ShardEntry] = []
         self.resumed: list[Receipt] = []
 
@@ -177,6 +192,8 @@ class _Plan:
             for split, some in by_split.items():
                 name = f"{stem}.{split or 'unsplit'}.tar" if len(by_split) > 1 else f"{stem}.tar"
                 end = _End([], 0, name, split, self._fingerprint(some), self._parents(stem, some))
+                if not self._follows_shards and name not in self._unmet:
+                    end.parents, self._unrecorded = self._unrecorded | end.parents, {}
                 if self._is_there(end):
                     advance(len(some))
                 else:
@@ -208,8 +225,8 @@ class _Plan:
         for sample in samples:
             fields = {}
             for name, field in sample.fields.items():
-                if field.command:
-                    cause = "a layer cannot point at the output of a command"
+                if field.command or (field.path is None and field.offset is not None):
+                    cause = "a layer cannot point into a pipe, or at the output of a command"
                     raise UsageError(cause, key=sample.key, remedy="`pack` the source first")
                 path = field.path and _recorded(field.path, self._layer)
                 fields[name] = replace(field, path=path, version=None, stamp=None)
@@ -224,17 +241,35 @@ class _Plan:
         if entry := self._unmet.pop(end.name, None):
             if entry.fingerprint != end.fingerprint:
                 raise self._different()
+            self._check_sound(entry)
             self.listed.append(entry)
             return True
         earlier = self._to.area.receipt(end.name)
         if not (earlier and earlier.entry.fingerprint == end.fingerprint):
             return False
-        if earlier.rejected and not self._skips_bad:
+        if earlier.entry.parents != end.parents or (earlier.rejected and not self._report.skip_bad):
             return False
         self.resumed.append(earlier)
         for sample in self._to.rows(earlier.entry) if self._on_kept else ():
             self._on_kept(sample)  # type: ignore[misc]
         return True
+
+    def _check_sound(self, entry: index.ShardEntry) -> None:
+        shard = Shard(os.path.join(self._to.folder, entry.name), entry, layer=self._layer)
+        changed = layers.check_parents([entry], self._layer)[0]
+        for item in chain([changed], shard.items()):
+            if isinstance(item, DataError):
+                raise MisfitError(item.cause, path=item.path, remedy=item.remedy)
+        if entry.rejected:
+            if not self._report.skip_bad:
+                remedy = "add --skip-bad to keep it, or --overwrite to try them again"
+                raise MisfitError(
+                    "it lacks samples that an earlier run skipped",
+                    path=self._to.folder,
+                    remedy=remedy,
+                )
+            what = "shard(s) lack samples that an earlier run skipped"
+            self._report.notes.add(Note(what, entry.name, matters=True))
 
     def check_complete(self) -> None:
         if self._unmet:
@@ -273,7 +308,8 @@ def _write(
     spools, taken = storage.Scratch.path() if is_far else to.area.staging, Counter[str]()
     first = list(islice(items := iter(items), 1))
     has_hashes = all(f.xxh3 or f.data for sample in first for f in sample.fields.values())
-    sealing = _Hash(Place.ANYWHERE if has_hashes else Place.WORKERS)
+    reads = not has_hashes or any(stage.needs >= Needs.CONTENT for stage in work.stages)
+    sealing = _Hash(Place.WORKERS if reads else Place.ANYWHERE)
     stages = [*work.stages, sealing, Spool(spools), _Gather(report.skip_bad)]
     stages.append(_Write(to.area, layer, Place.WORKERS if workers.executor else Place.COORDINATOR))
     with closing(run(chain(first, items), stages, workers, report)) as shards:

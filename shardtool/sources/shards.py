@@ -9,7 +9,7 @@ from itertools import groupby
 from .. import storage
 from ..base.errors import DataError
 from ..base.report import Note
-from ..sets import index
+from ..sets import index, layers
 from ..sets.catalog import Catalog
 from ..sets.index import REBUILD
 from ..sets.shard import Shard
@@ -33,9 +33,9 @@ def _read(folder: str, names: list[str], settings: Settings, whole: bool) -> Ite
     set_index, naming = None, settings.naming(finds_text=not settings.as_stored)
     if settings.use_index and index.is_unfinished(folder):
         yield DataError(
-            "the shard set is unfinished: its packing is still running, or was interrupted",
+            "the shard set is unfinished: it is still being written, or its run was interrupted",
             path=folder,
-            remedy="run the same `shardtool pack` again to finish it",
+            remedy="run the same command again to finish it",
         )
     elif settings.use_index:
         try:
@@ -45,6 +45,8 @@ def _read(folder: str, names: list[str], settings: Settings, whole: bool) -> Ite
         except DataError as error:
             yield error
     if set_index is None:
+        if settings.use_index and index.is_set(folder) and layers.has_rows_of_one(folder):
+            return  # Its tars alone would pass for whole samples.
         splits = splits_of_shards({name: _prefix(name) for name in names})
         for name in names:
             yield Shard(os.path.join(folder, name), split=splits.get(name), naming=naming)
@@ -55,21 +57,17 @@ def _read(folder: str, names: list[str], settings: Settings, whole: bool) -> Ite
             f"run it again, or remove {index.side_path(folder, index.NEXT)}",
             matters=True,
         )
-    found, layer = None, storage.real(folder) if set_index.is_layer else None
+    found, layer, lost = None, storage.real(folder) if set_index.is_layer else None, set[str]()
     if layer is not None:
-        from ..sets.layers import check_parents
-
-        try:
-            check_parents(
-                set_index.shardlist if whole else filter(None, map(set_index.entry, names)), layer
-            )
-        except DataError as error:
-            yield error
-            return
+        entries = set_index.shardlist if whole else filter(None, map(set_index.entry, names))
+        changed, lost = layers.check_parents(entries, layer)
+        yield from filter(None, [changed])
     if settings.few_keys is not None:
         with suppress(DataError):
             found = Catalog(folder, set_index).rows_with(settings.few_keys)
     for name in sorted({*names, *(each.name for each in set_index.shardlist)}) if whole else names:
+        if name in lost:
+            continue
         path, entry = os.path.join(folder, name), set_index.entry(name)
         if entry is None and whole:
             if index.name_prefix(name) is None:

@@ -67,29 +67,39 @@ class Annotate(Stage):
         outcomes: dict[int, Any] = {}
         for start in range(0, len(samples), size):
             batch = order[start : start + size]
-            outcomes |= zip(batch, self._results([samples[n] for n in batch]), strict=True)
+            results = self._results([samples[n] for n in batch])
+            for n, result in zip(batch, results, strict=True):  # Before its buffers are reused.
+                outcomes[n] = _after(samples[n], result)
             advance(len(batch))
-        return [item for n in places for item in _after(samples[n], outcomes[n])]
+        return [item for n in places for item in outcomes[n]]
 
     def _results(self, samples: list[Sample]) -> list[Any]:
         """A DataError is that of the sample that it names, and the others are tried again."""
         function, copies = self.function.ready(), deepcopy(samples)
         keys = [sample.key for sample in samples]
         try:
-            results = list(function(copies)) if self.batch_size else [function(copies[0])]
+            results = function(given := [*copies]) if self.batch_size else [function(copies[0])]
+            results = list(results) if isinstance(results, Iterator) else results
         except DataError as error:
             if len(keys) > 1 and error.key not in keys:
                 return [self._results([sample])[0] for sample in samples]
             bad = keys.index(error.key) if error.key in keys else 0
             rest = samples[:bad] + samples[bad + 1 :]
             results = self._results(rest) if rest else []
-            results.insert(bad, error.with_traceback(None))
+            return [*results[:bad], error.with_traceback(None), *results[bad:]]
         except (Exception, SystemExit) as error:
             raise FunctionError.of(error, self.function.name).at(key=", ".join(keys)) from error
-        if len(results) != len(samples):
-            cause = f"{self.function.name} gave {len(results)} results for {len(samples)} samples"
-            raise ShardtoolError(cause, key=keys[0], remedy="return a list with one for each")
-        return results
+        if self.batch_size and [*map(id, given)] != [*map(id, copies)]:
+            cause = (
+                f"{self.function.name} changed its list, so the order of its results is in doubt"
+            )
+            raise ShardtoolError(cause, key=keys[0], remedy="sort a copy, and return them as given")
+        if not isinstance(results, list | tuple) or len(results) != len(samples):
+            cause = (
+                f"{self.function.name} must return a list of {len(samples)}, one for each sample"
+            )
+            raise ShardtoolError(cause, key=keys[0])
+        return list(results)
 
 
 def _after(sample: Sample, result: Any) -> list[Any]:
@@ -101,7 +111,7 @@ def _after(sample: Sample, result: Any) -> list[Any]:
         if not isinstance(result, Mapping):
             raise TypeError(f"a {type(result).__name__} is neither a dict nor None")
         _apply(sample, {str(name): value for name, value in result.items()})
-    except (DataError, OverflowError, TypeError, ValueError) as error:
+    except (DataError, OverflowError, RuntimeError, TypeError, ValueError) as error:
         cause = error.cause if isinstance(error, DataError) else error
         raise ShardtoolError(f"the result cannot be stored: {cause}", key=sample.key) from None
     return [*filter(None, [sample.meta and replace_non_finite(sample)]), sample]
@@ -110,7 +120,7 @@ def _after(sample: Sample, result: Any) -> list[Any]:
 def _apply(sample: Sample, result: dict[str, Any]) -> None:
     if "text" in result:
         sample.set_text(None) if result["text"] is None else describe(sample, result["text"])
-    fields = {n: value for n, value in result.items() if "." in n or n in _BARE_FIELDS}
+    fields = {name: value for name, value in result.items() if _is_field(name, value)}
     if meta := {n: plain(value) for n, value in result.items() if n != "text" and n not in fields}:
         if meta.keys() & {*TRANSCRIPTS, *METADATA}:
             raise ValueError("the transcript is `text`, and metadata goes under its own names")
@@ -128,6 +138,10 @@ def _apply(sample: Sample, result: dict[str, Any]) -> None:
     if any(any(roles_of((name,))) for name in fields):
         sample.num_frames = None
         probe(sample)
+
+
+def _is_field(name: str, value: Any) -> bool:
+    return "." in name or name in _BARE_FIELDS or (isinstance(value, bytes) and name != "text")
 
 
 def _same(old: str, new: str) -> bool:

@@ -6,12 +6,14 @@ import pickle
 import sys
 import threading
 import traceback
+from argparse import Namespace
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial, reduce
 from importlib import import_module
 from importlib.util import find_spec, module_from_spec, spec_from_file_location
 from itertools import count
+from types import CodeType
 from typing import Any
 
 import msgspec
@@ -73,7 +75,8 @@ class Function(msgspec.Struct, frozen=True):
             _built.run = _built.function = None
             try:
                 found = self._imported() if isinstance(self.target, str) else self.target
-                _built.function = self._instance(found) if inspect.isclass(found) else found
+                is_class = inspect.isclass(found.func if isinstance(found, partial) else found)
+                _built.function = self._instance(found) if is_class else found
             except ShardtoolError:
                 raise
             except (Exception, SystemExit) as error:
@@ -86,7 +89,7 @@ class Function(msgspec.Struct, frozen=True):
     def _imported(self) -> Any:
         is_file = self.target.endswith(".py")
         folder = os.path.dirname(self.target) if is_file else os.getcwd()
-        sys.path += [folder] * (folder not in sys.path)
+        sys.path[:0] = [folder] * (folder not in sys.path)
         if is_file:
             # Its own name may be taken, as `codecs.py` is.
             name = f"shardtool_function_{os.path.basename(self.target)[:-3]}"
@@ -101,12 +104,9 @@ class Function(msgspec.Struct, frozen=True):
         except AttributeError:
             raise UsageError(f"it has no {self.name}", path=self.target) from None
 
-    def _instance(self, kind: type) -> Any:
-        parameters = inspect.signature(kind).parameters
-        if "worker" in parameters:
-            return kind(worker=self._number())
-        needs_one = any(p.default is p.empty and p.kind <= 1 for p in parameters.values())
-        return kind(self._number()) if needs_one else kind()
+    def _instance(self, kind: Callable[..., Any]) -> Any:
+        wants_number = "worker" in inspect.signature(kind).parameters
+        return kind(worker=self._number()) if wants_number else kind()
 
     def _number(self) -> int:
         """From 0 on each machine. Whoever first makes the file of a number has it."""
@@ -116,30 +116,50 @@ class Function(msgspec.Struct, frozen=True):
 
 
 def _file_of(module: str) -> str | None:
-    sys.path.append(os.getcwd())
+    sys.path.insert(0, os.getcwd())
     try:
         return getattr(find_spec(module), "origin", None)
     except (ImportError, ValueError):
         return None
     finally:
-        sys.path.pop()
+        sys.path.pop(0)
 
 
 def _identity(function: Any) -> str:
-    """Of its source file and the values that it is bound to. Random, if those cannot be told."""
+    """Of its code, its file and the values that it uses. Random, if those cannot be told."""
     digest, bound = xxh3_128(), list[Any]()
     while isinstance(function, partial):
         bound, function = [*bound, function.args, function.keywords], function.func
     if inspect.ismethod(function):
         bound, function = [*bound, function.__self__], function.__func__
     if not (inspect.isfunction(function) or inspect.isclass(function)):
-        bound, function = [*bound, vars(function)], type(function)
+        bound, function = [*bound, function.__getstate__()], type(function)
     bound += [cell.cell_contents for cell in getattr(function, "__closure__", None) or ()]
-    bound += [function.__qualname__, getattr(function, "__defaults__", None)]
+    bound += [getattr(function, name, None) for name in ("__defaults__", "__kwdefaults__")]
     with suppress(Exception):
         digest.update(pickle.dumps(bound))
-        digest.update(inspect.getsource(function).encode())
+        describe = partial(_described, function.__module__, set())
+        digest.update(msgspec.json.encode(function, enc_hook=describe, order="deterministic"))
         with suppress(OSError, TypeError):  # A notebook's cell has no file.
             digest.update(inspect.getsource(inspect.getmodule(function) or function).encode())
         return digest.hexdigest()
     return os.urandom(16).hex()
+
+
+def _described(module: str, seen: set[int], value: Any) -> Any:
+    """What the code of a module does with its plain values. Other objects count by their types."""
+    if isinstance(value, CodeType):
+        return value.co_code, value.co_names, value.co_consts
+    if isinstance(value, Namespace | os.PathLike):
+        return str(value)
+    is_own = getattr(value, "__module__", None) == module and id(value) not in seen
+    seen.add(id(value))
+    if is_own and inspect.isclass(value):
+        return value.__bases__, {n: v for n, v in vars(value).items() if n != "__slotnames__"}
+    if is_own and inspect.isfunction(value):
+        codes = [value.__code__]
+        for code in codes:
+            codes += [each for each in code.co_consts if isinstance(each, CodeType)]
+        used = {name: value.__globals__.get(name) for code in codes for name in code.co_names}
+        return codes[0], used, value.__defaults__, value.__kwdefaults__, inspect.unwrap(value)
+    return type(value).__name__

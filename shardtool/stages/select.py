@@ -141,7 +141,8 @@ class Selection:
         """Whether every condition holds. Remembers which of their names the sample has."""
         holds = True
         for condition in self.conditions:
-            if (value := column(sample, condition.name)) is not None:
+            value = column(sample, condition.name)
+            if value is not None or condition.name in (sample.meta or ()):
                 seen.names.add(condition.name)
             holds = holds and condition.holds(value)
         return holds

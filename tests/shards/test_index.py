@@ -87,7 +87,7 @@ def test_rebuilding_keeps_a_chosen_time_axis(pairs):
 
 
 def test_a_later_format_asks_for_an_upgrade(shards):
-    (shards / ".shardtool/set.json").write_text('{"format_version": 2}')
+    (shards / ".shardtool/set.json").write_text('{"format_version": 3}')
     assert "upgrade" in run("manifest", shards, status=1).stderr
 
 

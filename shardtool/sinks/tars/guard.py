@@ -9,14 +9,15 @@ from ... import storage
 from ...base.errors import ShardtoolError, UsageError
 from ...core.sample import Sample
 from ...engine.chunk import Place, Stage
-from ...sets import index
+from ...sets import index, layers
 from ...sources.detect import is_pipe
 
 
 def check_sources(sources: list[str], folder: str, overwrites: bool) -> None:
     """All paths are real ones, but for `-`."""
     for source in sources if overwrites else ():
-        if _is_stdin_in(folder) if source == "-" else storage.lies_in(source, folder):
+        read = [source, *layers.folders(source)]
+        if _is_stdin_in(folder) if source == "-" else any(storage.lies_in(r, folder) for r in read):
             raise _refusal(folder)
     if folder in sources and not index.is_set(folder):
         raise UsageError("the output is the source itself", path=folder, remedy="change -o")

@@ -16,6 +16,7 @@ from ...sets.index import is_name
 from ...stages.convert import StoreAudio
 from ...stages.features import AddFeatures, require_mel_rate
 from ...stages.fields import AUDIO, GzipFields, Normalise, RequireFields
+from ...stages.probe import Probe
 from ...stages.split import parse_shares
 from .layouts import LAYOUTS, Finish
 
@@ -198,7 +199,7 @@ class PackOptions(msgspec.Struct, kw_only=True):
     def layering(self) -> list[Stage]:
         """Those of `storing` that change what a sample holds. The rest wait for flattening."""
         idle = (Normalise,) if self.conversion() else (Normalise, StoreAudio)
-        return [stage for stage in self.storing(None) if not isinstance(stage, idle)]
+        return [Probe(), *(stage for stage in self.storing(None) if not isinstance(stage, idle))]
 
     def _refuse(self, names: Iterable[str], why: str) -> None:
         for name in names:
