@@ -273,8 +273,9 @@ def test_a_layer_with_no_listing_is_not_taken_for_its_tars(shards, is_finished):
         killed_at("u010", *arguments)
     assert "cannot be made from its tars" in run("index", "coded", "--rebuild", status=1).stderr
     run("pack", "coded", "-o", "flat", "--skip-bad", status=1)
-    run(*arguments, "--overwrite")
-    assert len(rows("coded")) == 20
+    if not is_finished:
+        run(*arguments)
+        assert len(rows("coded")) == 20
 
 
 @pytest.mark.parametrize("lost", ["shard-000001.tar", ".shardtool/shard-000001.tar.jsonl"])
@@ -313,8 +314,16 @@ def test_stored_features_are_replaced_or_dropped(packed, options):
     assert lengths[0] == lengths[1]
 
 
-def test_a_piped_tar_is_not_copied_into_a_layer():
-    assert "`pack`" in run("measure", "-", "--layer", "x", stdin=tar(clips(2)), status=2).stderr
+def test_a_layer_stores_audio_that_lies_nowhere_else():
+    run("measure", "-", "--layer", "layer", stdin=tar(clips(1)))
+    assert members("layer") == {"u000.wav": clips(1)["u000.wav"]}
+
+
+def test_new_fields_pass_through_a_pipe(shards):
+    listed = run("measure", "-", stdin=run("annotate", "shards", *CODE).stdout).stdout
+    run("pack", "-", "--layer", "layer", stdin=listed)
+    run("annotate", "shards", *CODE, "--layer", "coded")
+    assert members("layer") == members("coded")
 
 
 def test_measure_tells_what_it_replaces_and_passes_over():

@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Mapping
-from numbers import Real
+from numbers import Integral
 from typing import Any
 
 import msgspec
@@ -33,9 +33,11 @@ def encoded(name: str, value: Any) -> bytes:
     if ending in FORMATS:
         from ..audio.encode import wav_of
 
-        if not (isinstance(value, tuple | list) and len(value) == 2 and isinstance(value[1], Real)):
+        if not (
+            isinstance(value, tuple | list) and len(value) == 2 and isinstance(value[1], Integral)
+        ):
             raise TypeError(f"{name} must be bytes, or a waveform and its rate")
-        wav = wav_of(_on_host(value[0]), value[1])
+        wav = wav_of(_on_host(value[0]), int(value[1]))
         bits = 16 if ending == "flac" else None
         return wav if ending == "wav" else convert(wav, Conversion(format=ending, bits=bits)).data
     if ending in ("json", "msgpack"):

@@ -49,7 +49,7 @@ class Field(msgspec.Struct, omit_defaults=True, gc=False):
     time_axis: Literal[-1, 0, 1] | None = None
     """Of such an array; -1 when it is no features."""
     data: bytes | None = None
-    """The content itself, which wins over any locator. In a row only if there is none."""
+    """The content itself, which wins over any locator. In a row only if it is `carried`."""
     version: int | None = None
     """Of a whole file when it was read, or listed in a bucket. Never in a row."""
     declared: float | None = None
@@ -69,6 +69,11 @@ class Field(msgspec.Struct, omit_defaults=True, gc=False):
     @classmethod
     def inline(cls, data: bytes) -> "Field":
         return cls(size=len(data), data=data)
+
+    @classmethod
+    def carried(cls, data: bytes) -> "Field":
+        """One whose bytes travel in its row, as the hash marks. Those of a piped tar do not."""
+        return cls(size=len(data), data=data, xxh3=xxh3_64_hexdigest(data))
 
     @property
     def is_cut(self) -> bool:

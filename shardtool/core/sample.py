@@ -188,20 +188,20 @@ from_json_lines = msgspec.json.Decoder(Sample).decode_lines
 
 
 def to_row(sample: Sample) -> bytes:
-    """The sample's manifest row. It keeps only those inline bytes that lie nowhere else."""
+    """The sample's manifest row. Of inline bytes it keeps those that are `Field.carried`."""
     for name, field in sample.fields.items():
         is_file = field.offset is None and field.path and field.data is None
         if is_file and (field.codec or field.shape):
             field.stamp = field.make_stamp()
         field.fetched = field.version = field.declared = None
-        if field.data is not None and not _is_only_here(sample, name, field):
+        if field.data is not None and not _is_carried(sample, name, field):
             field.data = None
     return _encode(sample)
 
 
-def _is_only_here(sample: Sample, name: str, field: Field) -> bool:
+def _is_carried(sample: Sample, name: str, field: Field) -> bool:
     is_told = name in TRANSCRIPTS or (name in METADATA and sample.meta is not None)
-    return not (is_told or field.path or field.offset or field.command or field.literal)
+    return bool(field.xxh3) and not (is_told or field.path or field.command or field.literal)
 
 
 def to_json(sample: Sample) -> bytes:

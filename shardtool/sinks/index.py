@@ -81,7 +81,7 @@ def write_index(
                 time_axis = _chosen_axis(folder, old)
         if is_layer:
             cause = "a layer's rows cannot be made from its tars"
-            remedy = "run its command again to finish it" if was_unfinished else index.MAKE_AGAIN
+            remedy = "run its command again" if was_unfinished else "remove it, and make it again"
             raise ShardtoolError(cause, path=folder, remedy=remedy)
         dataset = Dataset(folder, encoding=encoding, time_axis=time_axis, **workers)
         dataset = dataset.with_settings(use_index=False, as_stored=True)

@@ -225,8 +225,8 @@ class _Plan:
         for sample in samples:
             fields = {}
             for name, field in sample.fields.items():
-                if field.command or (field.path is None and field.offset is not None):
-                    cause = "a layer cannot point into a pipe, or at the output of a command"
+                if field.command:
+                    cause = "a layer cannot point at the output of a command"
                     raise UsageError(cause, key=sample.key, remedy="`pack` the source first")
                 path = field.path and _recorded(field.path, self._layer)
                 fields[name] = replace(field, path=path, version=None, stamp=None)

@@ -128,7 +128,7 @@ def _check_segment(row: _Row) -> None:
 
 def _locator(field: Field, folder: str, settings: Settings) -> Field:
     if field.data is not None and not (field.path or field.command):
-        return Field(size=len(field.data), data=field.data, time_axis=field.time_axis)
+        return msgspec.structs.replace(Field.carried(field.data), time_axis=field.time_axis)
     field.data = field.fetched = field.version = field.shape = field.declared = None
     if field.literal is not None:
         data = field.literal.encode()

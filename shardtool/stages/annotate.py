@@ -130,7 +130,7 @@ def _apply(sample: Sample, result: dict[str, Any]) -> None:
             raise ValueError(f"{name!r} cannot name a field")
         sample.drop([old for old in sample.fields if _same(old, name)])
         if value is not None:
-            sample.fields[name] = field = Field.inline(encoded(name, value))
+            sample.fields[name] = field = Field.carried(encoded(name, value))
             if extension(name) == "npy":  # An embedding must not become what a loader reads.
                 field.time_axis = 0 if name.removesuffix(".gz") == "npy" else NOT_FEATURES
     if not sample.fields:
