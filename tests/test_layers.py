@@ -197,10 +197,16 @@ def test_a_killed_run_resumes_to_the_same_bytes(shards, seed):
     spawn(*arguments, "coded")
     assert len(seen()) <= 20 - 4 * len(done)
     assert jobs > 1 or len(done) == last // 4
-    assert tars("coded") == tars("whole") and snapshot("coded").keys() == snapshot("whole").keys()
-    assert run("manifest", "coded").stdout.replace("/coded/", "/whole/") == (
-        run("manifest", "whole").stdout
-    )
+    assert snapshot("coded") == snapshot("whole")
+
+
+def test_a_resumed_run_has_the_same_catalog(shards):
+    shardtool.pack(write_files("many", clips(260, 50)), "set", max_count=100)
+    arguments = ["annotate", "set", *CODE, "-j1", "--layer"]
+    run(*arguments, "whole")
+    killed_at("u150", *arguments, "coded")
+    run(*arguments, "coded")
+    assert snapshot("coded") == snapshot("whole")
 
 
 @pytest.mark.parametrize("is_finished", [False, True])

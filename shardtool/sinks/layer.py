@@ -303,7 +303,10 @@ _real = lru_cache(maxsize=256)(storage.real)
 def _write(
     items: Iterable[Any], work: Work, to: Destination, layer: str, workers: Workers, report: Report
 ) -> Iterator[Receipt]:
-    """New bytes wait in spools, so that only rows pass through this process."""
+    """New bytes wait in spools, so that only rows pass through this process.
+
+    The catalog is left to the commit, which gives it the same bytes after a run that resumed.
+    """
     is_far = storage.is_url(to.folder) and not workers.executor
     spools, taken = storage.Scratch.path() if is_far else to.area.staging, Counter[str]()
     first = list(islice(items := iter(items), 1))
@@ -315,7 +318,6 @@ def _write(
     with closing(run(chain(first, items), stages, workers, report)) as shards:
         for written in shards:
             remove_spools(written.spooled, taken, spools)
-            to.add_to_catalog(written.receipt.entry, written.records)
             yield written.receipt
 
 
