@@ -18,7 +18,7 @@ from .output import tell
 
 COMMANDS = (
     *("pack", "inspect", "manifest", "frames", "cat", "unpack", "verify", "index"),
-    *("measure", "annotate"),
+    *("segment", "measure", "annotate"),
     *("stft", "cmvn", "batches", "vocab", "stats", "report", "leaks", "transcribe", "serve"),
 )
 """In the order of the help. Each is the `command` of the module of its name."""

@@ -11,6 +11,7 @@ from .version import __version__ as __version__
 if TYPE_CHECKING:
     from .adding import annotate as annotate
     from .adding import measure as measure
+    from .adding import segment as segment
     from .base.errors import DataError as DataError
     from .base.errors import ShardtoolError as ShardtoolError
     from .base.errors import UsageError as UsageError
@@ -40,6 +41,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "annotate": "adding",
     "measure": "adding",
+    "segment": "adding",
     "connect": "engine.cluster",
     "Continue": "decode",
     "DataError": "base.errors",

@@ -362,6 +362,7 @@ class _Gather(Stage):
                 task = _ShardTask([], 1)
             else:
                 yield Chunk([item])
+        yield Chunk(task.notes)  # Those about the whole run.
 
 
 class _Write(Stage):

@@ -54,7 +54,10 @@ class Cutter:
         try:
             path = whole.fields[name := self._chosen(whole)].path
             cues = self._cues(whole, name)
-            channels, meta = self._channels(whole, cues), _shared(whole, self._settings.encoding)
+            channels, meta = (
+                self._channels(whole, cues),
+                shared_meta(whole, self._settings.encoding),
+            )
         except DataError as error:
             yield whole.locate(error, name)
             return
@@ -154,7 +157,7 @@ class Cutter:
         return describe(sample, cue.text, meta | own)
 
 
-def _shared(whole: Sample, encoding: str | None) -> dict[str, object]:
+def shared_meta(whole: Sample, encoding: str | None) -> dict[str, object]:
     """The recording's metadata, but for its text and its lists of words or segments."""
     return {
         name: value
