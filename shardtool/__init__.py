@@ -11,7 +11,6 @@ from .version import __version__ as __version__
 if TYPE_CHECKING:
     from .adding import annotate as annotate
     from .adding import measure as measure
-    from .adding import segment as segment
     from .base.errors import DataError as DataError
     from .base.errors import ShardtoolError as ShardtoolError
     from .base.errors import UsageError as UsageError
@@ -27,6 +26,7 @@ if TYPE_CHECKING:
     from .dsp.stft import istft as istft
     from .dsp.stft import stft as stft
     from .engine.cluster import connect as connect
+    from .segmenting import segment as segment
     from .sinks.loose.unpack import unpack as unpack
     from .sinks.tars.pack import pack as pack
     from .sinks.tars.summary import PackSummary as PackSummary
@@ -41,7 +41,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "annotate": "adding",
     "measure": "adding",
-    "segment": "adding",
+    "segment": "segmenting",
     "connect": "engine.cluster",
     "Continue": "decode",
     "DataError": "base.errors",

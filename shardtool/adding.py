@@ -1,4 +1,4 @@
-"""Clips, measures and a user's own results, as a stream of samples or stored in a layer."""
+"""Measures and a user's own results, as a stream of samples or stored in a layer."""
 
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, overload
@@ -12,7 +12,6 @@ if TYPE_CHECKING:
     from .sinks.tars.summary import PackSummary
 
 _LARGEST_BATCH = 65_536
-_SHORTEST_CLIP, _LONGEST_CLIP = 0.01, 86_400
 
 
 @overload
@@ -26,7 +25,7 @@ def measure(source: Sources | Dataset, layer: Source | None = None, **options: A
     """
     from .stages.measure import Measure
 
-    return _added(source, layer, [Measure()], {}, "measure", "", options)
+    return added(source, layer, [Measure()], {}, "measure", "", options)
 
 
 def annotate(
@@ -46,47 +45,10 @@ def annotate(
     if batch_size is not None:
         described["batch_size"] = whole_number("the batch size", batch_size, 1, _LARGEST_BATCH)
     stages = [Windows(batch_size or 1), Annotate(own, batch_size)]
-    return _added(source, layer, stages, described, "annotate", own.identity, options)
+    return added(source, layer, stages, described, "annotate", own.identity, options)
 
 
-def segment(
-    source: Sources | Dataset,
-    layer: Source | None = None,
-    *,
-    min_seconds: float | None = None,
-    max_seconds: float | None = None,
-    window: float | None = None,
-    cues: bool = False,
-    **options: Any,
-) -> Any:
-    """As `measure`, with the clips of each recording in its place."""
-    from .dsp.vad import model_path
-    from .stages import segment as cutting
-
-    given = {"min_seconds": min_seconds, "max_seconds": max_seconds, "window": window}
-    described: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
-    for name, seconds in described.items():
-        if not _SHORTEST_CLIP <= seconds <= _LONGEST_CLIP:
-            limits = f"from {_SHORTEST_CLIP} to {_LONGEST_CLIP:,} seconds"
-            raise UsageError(f"--{name.replace('_', '-')} must be {limits}")
-    if window and (cues or max_seconds):
-        raise UsageError("--window excludes --cues and --max-seconds")
-    most = window or max_seconds or 30
-    least = min_seconds or (0 if cues else min(1, most / 2))
-    if least > (most if window or cues else most / 2):
-        share = "" if window or cues else "half of "
-        raise UsageError(f"--min-seconds may be at most {share}the longest clip, {most:g} s")
-    stages: list[Stage] = [cutting.Recordings(keeps_text=cues)]
-    if window or cues:
-        stages.append((cutting.JoinCues if cues else cutting.CutEvenly)(least, most))
-    else:
-        model_path()
-        stages += cutting.Pieces(), cutting.FindSpeech(), cutting.CutInPauses(least, most)
-    described |= {"cues": True} if cues else {}
-    return _added(source, layer, stages, described, "segment", "", options)
-
-
-def _added(
+def added(
     source: Sources | Dataset,
     layer: Source | None,
     stages: list[Stage],

@@ -5,7 +5,7 @@ import unicodedata
 from functools import lru_cache
 
 # Scripts that put no spaces between words. Korean does, so Hangul is not here.
-_UNSPACED = (
+UNSPACED = (
     "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"  # Thai, Lao, Myanmar, Khmer
     "\u3005-\u3007\u3040-\u312f\u31a0-\u31ff"  # Kana, Bopomofo
     "\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"  # Han
@@ -28,7 +28,7 @@ def fold(text: str) -> str:
     # Turkish capital İ folds to an i with a second dot.
     text = "".join(map(_folded, text)).replace("i\u0307", "i")
     text = unicodedata.normalize("NFC", " ".join(text.split()))
-    return re.sub(f"(?<=[{_UNSPACED}]) | (?=[{_UNSPACED}])", "", text)
+    return re.sub(f"(?<=[{UNSPACED}]) | (?=[{UNSPACED}])", "", text)
 
 
 def words(folded: str) -> list[str]:
@@ -36,7 +36,7 @@ def words(folded: str) -> list[str]:
     if folded.isascii():
         return folded.split()
     found: list[str] = []
-    for piece in re.findall(f"[{_UNSPACED}]|[^ {_UNSPACED}]+", folded):
+    for piece in re.findall(f"[{UNSPACED}]|[^ {UNSPACED}]+", folded):
         if found and len(piece) == 1 and unicodedata.category(piece)[0] == "M":
             found[-1] += piece
         else:

@@ -10,7 +10,7 @@ from tests.conftest import ROOT
 ORDER = """
     version base folding storage audio decode dsp
     core sets sources engine stages dataset
-    sinks adding analysis verify training survey asr
+    sinks adding analysis verify training survey asr segmenting
 """.split()  # noqa: SIM905
 """The modules and packages of the library. Each may import only those before it."""
 

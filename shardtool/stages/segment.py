@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from copy import copy
 from typing import Any
 
 import msgspec
@@ -19,21 +18,11 @@ from ..dsp import pauses, vad
 from ..dsp.measures import DIGITS
 from ..dsp.pauses import FRAME_SECONDS, Lengths, Span
 from ..engine.chunk import Chunk, Place, Stage, flattened
-from ..engine.run import Task
 from ..sources.corpus import name_part
 from ..sources.timed import shared_meta
+from .pieces import Listen, Piece, of_recordings, part_of
 
-_PIECE_FRAMES = 4000
-_WARM_UP_FRAMES = 125
 _LONGEST_CUE_GAP = 1.0  # Seconds. A longer one may hold words that no cue has.
-
-
-def _part(whole: Sample, span: Span) -> Sample:
-    """Its audio alone, from one place in it to another."""
-    fields = {name: copy(whole.fields[name]) for name in whole.roles.audio}
-    for field in fields.values():
-        field.span = within(field, *span)
-    return Sample(key=whole.key, split=whole.split, fields=fields)
 
 
 def _span(sample: Sample) -> Span:
@@ -43,7 +32,8 @@ def _span(sample: Sample) -> Span:
 class Recordings(Stage):
     """Lets through only what can be cut."""
 
-    keeps_text: bool
+    way: str | None
+    """`cues` or `align`, which keep the text."""
 
     place = Place.COORDINATOR
 
@@ -51,10 +41,12 @@ class Recordings(Stage):
         sample.release()
         if sample.sample_rate is None:
             raise DataError("the sample has no audio")
-        if sample.text and not self.keeps_text:
-            remedy = "join timed text with --cues, or leave the text behind with --no-text"
+        if sample.text and not self.way:
+            remedy = "use --align, or --cues for timed text, or leave it behind with --no-text"
             raise UsageError("its clips would lose its transcript", remedy=remedy)
-        if self.keeps_text and sample.fields[sample.field_name(None)].span is None:
+        if self.way == "align" and not sample.text:
+            raise DataError("there is no transcript to align")
+        if self.way == "cues" and sample.fields[sample.field_name(None)].span is None:
             raise UsageError("--cues is for parts of recordings, and this is a whole one")
         if sample.fields.keys() - {*sample.roles.audio, sample.roles.text, sample.roles.meta}:
             what = "recording(s) with other fields, which their clips do not get"
@@ -62,43 +54,15 @@ class Recordings(Stage):
         return None
 
 
-class _Piece(Task):
-    """Frames of a recording, from `first` on. Pieces are the same for any number of workers."""
+class FindSpeech(Listen):
+    """Pieces must begin and end at whole frames."""
 
-    first: int = 0
-    is_last: bool = False
-    speech: Any = None
-    """The probability in each frame, or else a DataError."""
-
-
-class Pieces(Stage):
-    place = Place.COORDINATOR
-
-    def each(self, sample: Sample) -> Iterator[_Piece]:
-        # The last piece takes in a rest of under a second, which might be too short to resample.
-        frames = max(int(((sample.duration or 0) - 1) / FRAME_SECONDS), 1)
-        for first in range(0, frames, _PIECE_FRAMES):
-            yield _Piece([sample], 0.2, first, first + _PIECE_FRAMES >= frames)
+    def hear(self, audio: Sample, piece: Piece) -> Any:
+        speech = vad.speech_in(audio.waveform(vad.RATE))
+        return speech[round((piece.start - piece.begins) / FRAME_SECONDS) :]
 
 
-class FindSpeech(Stage):
-    place = Place.WORKERS
-
-    def apply(self, chunk: Chunk) -> Chunk:
-        for piece in (item for item in chunk.items if type(item) is _Piece):
-            whole, warm_up = piece.items[0], min(piece.first, _WARM_UP_FRAMES)
-            step = FRAME_SECONDS * whole.sample_rate
-            stop = whole.num_samples if piece.is_last else (piece.first + _PIECE_FRAMES) * step
-            span = round((piece.first - warm_up) * step), round(stop)
-            try:
-                speech = vad.speech_in(_part(whole, span).waveform(vad.RATE))[warm_up:]
-                piece.speech = speech if piece.is_last else speech[:_PIECE_FRAMES]
-            except DataError as error:
-                piece.speech = error.with_traceback(None)
-        return chunk
-
-
-class _Cutting(Stage):
+class Cutting(Stage):
     """Makes the clips, and tells at the end what became of the audio."""
 
     least: float
@@ -125,7 +89,7 @@ class _Cutting(Stage):
         self.seconds[why] = self.seconds.get(why, 0) + samples / (sample.sample_rate or 1)
 
     def _clip(self, whole: Sample, span: Span, meta: dict[str, Any], text: str = "") -> Sample:
-        clip, rate = _part(whole, span), whole.sample_rate or 1
+        clip, rate = part_of(whole, span), whole.sample_rate or 1
         start, stop = within(whole.fields[whole.field_name(None)], *span)
         clip.key = re.sub(r"(-ch\d+)?-{}-{}(-\d+)?$".format(*_span(whole)), "", clip.key)
         name_part(clip)
@@ -146,28 +110,19 @@ class _Cutting(Stage):
             yield Note("recording(s) gave no clip", whole.key, matters=True)
 
 
-class CutInPauses(_Cutting):
+class CutInPauses(Cutting):
     def _cut(self, items: Iterator[Any]) -> Iterator[Any]:
-        found = []
-        for item in items:
-            if type(item) is not _Piece:
-                yield item
-                continue
-            found.append(item.speech)
-            if item.is_last:
-                problems = [each for each in found if isinstance(each, DataError)]
-                yield from problems[:1] or self._of_speech(item.items[0], np.concatenate(found))
-                found = []
+        return of_recordings(items, self._of_speech)
 
-    def _of_speech(self, whole: Sample, speech: Any) -> Iterator[Sample | Note]:
-        length = whole.num_samples or 0
+    def _of_speech(self, whole: Sample, heard: list[Any]) -> Iterator[Sample | Note]:
+        speech, length = np.concatenate(heard), whole.num_samples or 0
         spans, lost = pauses.clips(speech, length, whole.sample_rate or 1, self._lengths(whole))
         yield from self._clips(whole, spans)
         self._count(whole, "without speech", length - lost - sum(b - a for a, b in spans))
         self._count(whole, "too short", lost)
 
 
-class CutEvenly(_Cutting):
+class CutEvenly(Cutting):
     def _cut(self, items: Iterator[Any]) -> Iterator[Any]:
         for item in items:
             if type(item) is not Sample:
@@ -179,7 +134,7 @@ class CutEvenly(_Cutting):
             self._count(item, "too short", length - (spans[-1][1] if spans else 0))
 
 
-class JoinCues(_Cutting):
+class JoinCues(Cutting):
     def _cut(self, items: Iterator[Any]) -> Iterator[Any]:
         cues: list[Sample] = []
         for item in items:
