@@ -1,8 +1,7 @@
 """Python values as the bytes of a field, by its extension, and as metadata."""
 
 import io
-from collections.abc import Mapping
-from numbers import Integral
+from collections.abc import Mapping, Sized
 from typing import Any
 
 import msgspec
@@ -34,10 +33,10 @@ def encoded(name: str, value: Any) -> bytes:
         from ..audio.encode import wav_of
 
         if not (
-            isinstance(value, tuple | list) and len(value) == 2 and isinstance(value[1], Integral)
+            isinstance(value, tuple | list) and len(value) == 2 and not isinstance(value[1], Sized)
         ):
             raise TypeError(f"{name} must be bytes, or a waveform and its rate")
-        wav = wav_of(_on_host(value[0]), int(value[1]))
+        wav = wav_of(_on_host(value[0]), value[1])
         bits = 16 if ending == "flac" else None
         return wav if ending == "wav" else convert(wav, Conversion(format=ending, bits=bits)).data
     if ending in ("json", "msgpack"):
