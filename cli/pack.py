@@ -43,6 +43,10 @@ _mel_settings = options.together(
 @flag("--mono", help="Average the channels.")
 @choice("--audio", "wav|flac|opus|mp3", "Convert to this.")
 @number("--bits", help="Round the samples to 16 or 24 bits.")
+@text(
+    "--loudness", "LUFS", "Bring each clip to this, as -23, or as near as peaks allow.", type=float
+)
+@flag("--trim", help="Remove silence at both ends, but for 0.1 s.")
 @flag(
     "--fbank", help="Add 80-bin Kaldi filter banks as npy; with --fields npy,txt, drop the audio."
 )
@@ -76,6 +80,7 @@ def command(out: str | None, layer: str | None, **given: Any) -> None:
     Example:
       shardtool pack corpus/ -o shards/ --max-size 500MB
       shardtool pack corpus/ -o flac/ --rate 16000 --audio flac --split train=98,dev=2
+      shardtool pack corpus/ -o level/ --trim --loudness -23
       shardtool pack corpus/ -o mels/ --rate 22050 --mel hifigan
       shardtool pack measured/ --where 'snr>20' --texts fixes.txt --layer clean/
     """

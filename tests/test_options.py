@@ -21,7 +21,10 @@ LENGTHS = dict(zip(IDS, (4000, 3000, 5000, 3500), strict=True))
 
 
 def wavs(pattern):
-    return {pattern.format(id): audio(n, channels=2, seed=n) for id, n in LENGTHS.items()}
+    files = {pattern.format(id): audio(n, channels=2, seed=n) for id, n in LENGTHS.items()}
+    # One is long enough for --loudness, and ends in silence for --trim.
+    last = audio(9000, channels=2)[: -4 * 3000] + bytes(4 * 3000)
+    return files | {pattern.format(IDS[-1]): last}
 
 
 def texts(pattern):
@@ -114,6 +117,7 @@ VALUES = {
     "--pair": "x,y",
     "--config": "other",
     "--bits": 24,
+    "--loudness": -23,
     "--limit": 1,
     "--seed": 5,
     "--name": "x",

@@ -1,4 +1,4 @@
-"""Change the rate, channels or format of audio, or cut a span from it.
+"""Change the rate, channels, level or format of audio, or cut a span from it.
 
 Commands import this for `Conversion` alone, so numpy and the codecs load only when used.
 """
@@ -35,6 +35,7 @@ class Conversion(msgspec.Struct, frozen=True):
     mono: bool = False
     format: Format | None = None
     bits: int | None = None
+    gain: float = 1.0
 
     def __post_init__(self) -> None:
         check_rate(self.rate)
@@ -54,7 +55,7 @@ class Conversion(msgspec.Struct, frozen=True):
         return self.format_for(codec) == container and (not self.bits or kind == f"pcm_{self.bits}")
 
     def keeps_sound(self, rate: int | None, channels: int | None) -> bool:
-        return self.rate in (None, rate) and (channels == 1 or not self.mono)
+        return self.rate in (None, rate) and (channels == 1 or not self.mono) and self.gain == 1
 
 
 def check_rate(rate: int | None) -> None:
@@ -91,6 +92,23 @@ def convert(
     return Converted(format, memory.getvalue(), clipped)
 
 
+def converted_blocks(reader: Reader, span: Span | None, conversion: Conversion) -> Blocks:
+    """The samples as they go to the encoder."""
+    import numpy as np
+
+    from .mix import mix_down
+
+    depth, channels = depth_of(reader.codec), 1 if conversion.mono else reader.channels
+    blocks = reader.blocks(None, span, np.float32 if depth.fits_float32 else np.float64)
+    if channels != reader.channels:
+        blocks = mix_down(blocks)
+    if conversion.rate and conversion.rate != reader.sample_rate:
+        blocks = resample_blocks(blocks, reader.sample_rate, conversion.rate, channels)
+    if conversion.gain != 1:
+        blocks = (block * conversion.gain for block in blocks)
+    return map(finite, blocks) if depth.is_float else blocks
+
+
 def _write(
     file: BinaryIO, reader: Reader, span: Span | None, conversion: Conversion, format: str
 ) -> int:
@@ -98,20 +116,13 @@ def _write(
     import numpy as np
 
     from .encode import encode
-    from .mix import mix_down
 
     rate = conversion.rate or reader.sample_rate
     channels = 1 if conversion.mono else reader.channels
     depth = depth_of(reader.codec)
-    blocks = reader.blocks(None, span, np.float32 if depth.fits_float32 else np.float64)
+    blocks = converted_blocks(reader, span, conversion)
     processed = not conversion.keeps_sound(reader.sample_rate, reader.channels)
-    if channels != reader.channels:
-        blocks = mix_down(blocks)
-    if rate != reader.sample_rate:
-        blocks = resample_blocks(blocks, reader.sample_rate, rate, channels)
-    if depth.is_float:
-        blocks = map(finite, blocks)
-    may_overshoot = depth.is_float or rate != reader.sample_rate
+    may_overshoot = depth.is_float or rate != reader.sample_rate or conversion.gain > 1
     if conversion.bits or depth.is_lossy or (processed and depth.bits < 16):
         depth = Depth(conversion.bits or 16)
     clipped = 0

@@ -26,6 +26,9 @@ _RENAMED = "audio file(s) renamed to their true format"
 
 _COPY_BYTES = 1 << 20
 
+Spans = dict[str, tuple[int, int]]
+"""What is left of each field that is trimmed."""
+
 
 class StoreAudio(Stage):
     conversion: Conversion | None
@@ -33,6 +36,9 @@ class StoreAudio(Stage):
     """The only ones allowed, if any."""
     makes_npy: bool
     """Whether a later stage makes that field anew."""
+    loudness: float | None = None
+    trim: bool = False
+    """These two need a `conversion`, if only an empty one."""
 
     needs = Needs.CONTENT
 
@@ -52,13 +58,32 @@ class StoreAudio(Stage):
                     if name == "flac":
                         _check_flac(sample, name, View(head, size, field.read_at))
                     continue
-            self._refuse_stale_features(sample)
-            return [*_store(sample, self.conversion, formats), sample]
+            return [*self._adjust_and_store(sample), sample]
         return None
 
-    def _refuse_stale_features(self, sample: Sample) -> None:
+    def _adjust_and_store(self, sample: Sample) -> list[Note]:
+        audio = audible(sample.roles.audio, sample.fields) or sample.roles.audio
+        conversion, spans, notes = self.conversion, Spans(), list[Note]()
+        if conversion and (self.trim or self.loudness is not None):
+            from .level import find_adjustment
+
+            found = find_adjustment(sample, audio, conversion, self.loudness, self.trim)
+            conversion = msgspec.structs.replace(conversion, gain=found.gain)
+            spans, notes = found.spans, found.notes
+        self._refuse_stale_features(sample, conversion or Conversion(), bool(spans))
+        is_same = not conversion or conversion.keeps_sound(sample.sample_rate, sample.channels)
+        is_same &= sample.fields[audio[0]].channel is None
+        duration = sample.duration
+        notes += _store(sample, audio, conversion, self.formats, spans)
+        if sample.meta and (spans or not is_same):
+            from .level import measure_again
+
+            notes += measure_again(sample, duration if spans else None)
+        return notes
+
+    def _refuse_stale_features(self, sample: Sample, conversion: Conversion, trims: bool) -> None:
         """The options are at fault and not the sample, so `skip_bad` does not pass over this."""
-        audio, conversion = sample.fields[sample.field_name(None)], self.conversion or Conversion()
+        audio = sample.fields[sample.field_name(None)]
         is_same = conversion.keeps_sound(sample.sample_rate, sample.channels)
         for name in sample.roles.arrays:
             field = sample.fields[name]
@@ -67,8 +92,10 @@ class StoreAudio(Stage):
             if self.makes_npy and name == "npy":
                 continue
             is_cut = audio.span is not None and field.span is None and _is_beside(field, audio)
-            if is_cut or not is_same or audio.channel is not None:
-                change = "cut" if is_cut else "resampled or reduced to one channel"
+            if is_cut or trims or not is_same or audio.channel is not None:
+                change = "resampled or reduced to one channel"
+                if is_cut or trims or conversion.gain != 1:
+                    change = "cut" if is_cut or trims else "made louder or quieter"
                 cause = f"the stored features would no longer fit the audio once it is {change}"
                 remedy = "leave them out with --fields, or compute npy anew with --fbank or --mel"
                 raise sample.locate(ShardtoolError(cause, remedy=remedy), name)
@@ -91,12 +118,17 @@ def _is_beside(features: Field, audio: Field) -> bool:
     return features.data is None and (array or "").startswith(f"{stem}.")
 
 
-def _store(sample: Sample, conversion: Conversion | None, formats: tuple[str, ...]) -> list[Note]:
-    audio = audible(sample.roles.audio, sample.fields) or sample.roles.audio
+def _store(
+    sample: Sample,
+    audio: tuple[str, ...],
+    conversion: Conversion | None,
+    formats: tuple[str, ...],
+    spans: Spans,
+) -> list[Note]:
     stored = dict[str, Field]()
     seconds, rate = sample.duration or 0, (conversion and conversion.rate) or sample.sample_rate
     is_large = 2 * seconds * (rate or 0) * (sample.channels or 0) > LARGE_BYTES
-    storing = _Storing(sample, conversion, formats, is_large, [])
+    storing = _Storing(sample, conversion, formats, spans, is_large, [])
     try:
         for name in audio:
             try:
@@ -123,6 +155,7 @@ class _Storing(msgspec.Struct):
     sample: Sample
     conversion: Conversion | None
     formats: tuple[str, ...]
+    spans: Spans
     on_disk: bool
     notes: list[Note]
 
@@ -132,8 +165,8 @@ class _Storing(msgspec.Struct):
 
         field, conversion = self.sample.fields[name], self.conversion
         content = plain(name, field)
-        if field.is_cut:
-            return self._converted(content, conversion or Conversion())
+        if field.is_cut or name in self.spans:
+            return self._converted(content, conversion or Conversion(), self.spans.get(name))
         view = View(content.peek(), content.size or 0, content.read_at)
         codec = field.codec or probe_audio(view.head, view.size, view.read).codec
         suitable = mend.true_extensions(view, codec) or (extension(name),)
@@ -173,10 +206,12 @@ class _Storing(msgspec.Struct):
         info = probe_audio(view.head, view.size, view.read)
         return info.sample_rate, info.channels
 
-    def _converted(self, content: Field, conversion: Conversion) -> tuple[str, Field]:
-        source = content.source()
+    def _converted(
+        self, content: Field, conversion: Conversion, span: tuple[int, int] | None = None
+    ) -> tuple[str, Field]:
+        source, span = content.source(), span or content.span
         with new_field(on_disk=self.on_disk) as (field, file):
-            format, _, clipped = convert(source, conversion, content.span, content.channel, file)
+            format, _, clipped = convert(source, conversion, span, content.channel, file)
         if clipped:
             example = f"{self.sample.key} ({counted(clipped, 'value(s)')})"
             self.notes.append(Note(_CLIPPED, example, matters=True))

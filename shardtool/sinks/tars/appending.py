@@ -22,7 +22,9 @@ from .options import MEL_OPTIONS, PackOptions
 
 _SPLITTING = ("split", "split_by", "split_seed")
 _FEATURES = ("fbank", "mel", *MEL_OPTIONS)
-_BINDING = (*_SPLITTING, *_FEATURES, "rate", "mono", "audio", "bits", "fields", "gzip_fields")
+_LEVELLING = ("loudness", "trim")
+_CONVERTING = ("rate", "mono", "audio", "bits", *_LEVELLING)
+_BINDING = (*_SPLITTING, *_FEATURES, *_CONVERTING, "fields", "gzip_fields")
 """What a set was made with holds for all of it."""
 _SIZING = ("max_count", "max_size")
 _INHERITED = (*_BINDING, "name", "gzip", "require")
@@ -43,6 +45,7 @@ def inherit(options: PackOptions, dataset: Dataset, runs: list[Run]) -> tuple[Pa
         made = {name: value for name, value in made.items() if name not in _SPLITTING}
     if made.keys() & _FEATURES:  # Features of other kinds may have the same shape.
         made = dict.fromkeys(_FEATURES) | made
+    made = dict.fromkeys(_LEVELLING) | made  # No row would show that only some had these.
     for name in _BINDING:
         if name in made and given.get(name, made[name]) != made[name]:
             option = f"--{name.replace('_', '-')}"

@@ -52,6 +52,8 @@ class PackOptions(msgspec.Struct, kw_only=True):
     mono: bool = False
     audio: Format | None = None
     bits: int | None = None
+    loudness: float | None = None
+    trim: bool = False
     fbank: bool = False
     mel: str | None = None
     mel_rate: int | None = None
@@ -85,6 +87,9 @@ class PackOptions(msgspec.Struct, kw_only=True):
             raise UsageError("--shards excludes --max-count and --max-size")
         if any(n is not None and (n < 1 or n % 1) for n in (self.max_count, self.shards)):
             raise UsageError("--max-count and --shards must be whole numbers, at least 1")
+        if self.loudness is not None and not -70 < self.loudness < 0:
+            cause = f"--loudness must be above -70 and below 0 LUFS, not {self.loudness:g}"
+            raise UsageError(cause, remedy="-23 is usual")
         if self.layout not in LAYOUTS:
             raise UsageError(f"unknown layout {self.layout!r}", remedy=f"use {', '.join(LAYOUTS)}")
         self._refuse(LAYOUTS[self.layout].refused, f"does not go with --layout {self.layout}")
@@ -135,7 +140,7 @@ class PackOptions(msgspec.Struct, kw_only=True):
 
     def conversion(self) -> Conversion | None:
         asked = Conversion(self.rate, self.mono, self.audio, self.bits)
-        return None if asked == Conversion() else asked
+        return asked if asked != Conversion() or self.trim or self.loudness is not None else None
 
     def mel_settings(self) -> "MelSettings | None":
         if self.mel is None:
@@ -151,7 +156,9 @@ class PackOptions(msgspec.Struct, kw_only=True):
         required = [*self.require, *layout.required]
         stages = [
             Normalise(encoding, expands=layout.expands),
-            StoreAudio(conversion, layout.audio_formats, self.adds_features),
+            StoreAudio(
+                conversion, layout.audio_formats, self.adds_features, self.loudness, self.trim
+            ),
             self.adds_features and AddFeatures(self.mel_settings(), self.drops_audio),
             required and RequireFields(required),
             self.gzip_fields and GzipFields(list(self.gzip_fields)),

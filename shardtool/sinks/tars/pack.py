@@ -309,7 +309,8 @@ class _Packing:
         if options.conversion() and not (
             options.adds_features or any(is_named(n, AUDIO) for n in names)
         ):
-            raise UsageError("--rate, --mono, --audio and --bits need audio, and no sample has any")
+            converting = "--rate, --mono, --audio, --bits, --loudness and --trim"
+            raise UsageError(f"{converting} need audio, and no sample has any")
 
     def _record(self, sources: list[str]) -> Run:
         options = self._dataset.options | self._options.given()
