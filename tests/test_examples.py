@@ -29,7 +29,12 @@ ELSEWHERE = {"recipes", "performance", "development"}
 """Recipes have tests of their own, and the other two are about the project."""
 
 SERVER = "ws://127.0.0.1:10086"
-NEEDS = {"--plot": "matplotlib", r"\.parquet|--config": "pyarrow", "graphs/": "onnxruntime"}
+NEEDS = {
+    "--plot": "matplotlib",
+    r"\.parquet|--config": "pyarrow",
+    "graphs/": "onnxruntime",
+    " segment ": "silero_vad",
+}
 
 
 def help_examples(command=main):
@@ -106,6 +111,7 @@ def one_file(content):
     return lambda name: write_files(".", {name: content})
 
 
+NOT_AUDIO = shutil.ignore_patterns("*.txt", "*.npy")
 INPUTS = {
     "sample_data/pairs": lambda name: shutil.copytree(ROOT / name, name),
     "sample_data/audiofolder": lambda name: shutil.copytree(ROOT / name, name),
@@ -126,6 +132,7 @@ INPUTS = {
     "measured": lambda name: shards("below") or shardtool.measure("below", name),
     "coded": lambda name: shards("below") or shardtool.measure("below", name),
     "clean": lambda name: shards("below") or shardtool.measure("below", name),
+    "podcasts": lambda name: shutil.copytree(ROOT / "sample_data/pairs", name, ignore=NOT_AUDIO),
     "librispeech_asr": hub_repository,
     "corpora/*": lambda name: [speech(f"corpora/{each}", [0]) for each in "ab"],
     "scores.csv": one_file(

@@ -13,6 +13,7 @@ import soundfile
 import soxr
 
 import shardtool
+from shardtool.folding import fold
 from tests.helpers import audio, members, run, snapshot, tar, write_files
 from tests.manual import command_lines, fenced, page, shell
 
@@ -254,3 +255,43 @@ def test_training_resumes():
     texts = [text for batch in whole for text in batch]
     epochs = [sorted(texts[start : start + 12]) for start in range(0, len(texts), 12)]
     assert epochs == [sorted(waves.keys() - {"held out"})] * 3
+
+
+def chapter(pairs, folder, count):
+    """Gives the sentences, which are a second apart."""
+    paths = sorted(pairs.glob("*.wav"))[:count]
+    waves = [np.r_[np.zeros(16000), soundfile.read(path)[0]] for path in paths]
+    Path(folder).mkdir()
+    soundfile.write(f"{folder}/01.flac", np.concatenate(waves), 16000)
+    return [path.with_suffix(".txt").read_text().strip().capitalize() + "." for path in paths]
+
+
+def test_podcasts(pairs):
+    for module in ("transformers", "silero_vad", "pyloudnorm"):
+        meter = pytest.importorskip(module)
+    said = chapter(pairs, "podcasts", 2)
+    [line] = command_lines(recipe("Podcasts"))
+    shell(line.replace("whisper-small", "whisper-tiny"), 0)
+    clips = list(shardtool.open("clips"))
+    assert [fold(clip.text).split()[0] for clip in clips] == [fold(s).split()[0] for s in said]
+    for clip in clips:
+        assert meter.Meter(16000).integrated_loudness(clip.waveform()) == pytest.approx(
+            -23, abs=0.3
+        )
+
+
+def test_an_audiobook(pairs):
+    pytest.importorskip("transformers")
+    said = chapter(pairs, "book", 3)
+    Path("book/01.txt").write_text(f"{said[0]} Nothing like it was ever spoken here. {said[2]}")
+    follow("An audiobook")
+    assert [clip.text for clip in shardtool.open("sentences")] == said[::2]
+
+
+def test_subtitles():
+    cues = "1\n00:00:00,500 --> 00:00:01,000\nOne,\n\n2\n00:00:01,200 --> 00:00:02,000\ntwo.\n"
+    write_files("talks", {"a.wav": audio(24000, 8000, 2), "a.srt": cues})
+    follow("Subtitles")
+    stored = members("joined")
+    assert stored["a-4000-16000.txt"] == b"One, two."
+    assert decoded(stored["a-4000-16000.wav"])[0].shape == (24000,)
