@@ -158,7 +158,7 @@ seed = number("--seed", least=0, default=0, help="For whatever is random.")
 model = path(
     "--model",
     metavar="NAME_OR_FOLDER",
-    help="A Hugging Face CTC model.  [default: facebook/wav2vec2-base-960h]",
+    help="From Hugging Face's hub, or a folder.  [default: facebook/wav2vec2-base-960h]",
 )
 layer = path("--layer", metavar="DIR", help="Store only what is new, as a layer over the source.")
 storing = together(out(), layer, flag("--overwrite", help="Replace the layer that is there."))

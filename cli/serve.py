@@ -20,6 +20,8 @@ def command(
 ) -> None:
     """Serve a recogniser over WeNet's websocket protocol, until interrupted.
 
+    The model must be a CTC model: Whisper cannot be served.
+
     \b
     Example:
       shardtool serve --port 10086

@@ -18,6 +18,9 @@ _SHOWN_CHARACTERS = 160
 @options.command("transcribe")
 @options.storing
 @options.model
+@options.text("--language", "CODE", "For Whisper.  [default: the sample's, else detected]")
+@options.text("--device", "NAME", "Run the model there, such as on cuda.  [default: cpu]")
+@options.number("--batch-size", help="Clips heard at once.  [default: 1, or 16 on a GPU]")
 @options.text("--server", "URL", "Ask a WeNet server, over -j connections.")
 @click.option("--nbest", type=click.IntRange(1, 10), default=1, help="List so many hypotheses.")
 @options.flag("--fill", help="Make the hypothesis the text of a sample that has none.")
@@ -34,11 +37,13 @@ def command(
     """Check transcripts against what a recogniser hears.
 
     Prints each manifest row with `hypothesis`, `wer` and `cer` added, or with `error` if
-    recognition failed. Case and punctuation are not counted.
+    recognition failed. Case and punctuation are not counted. Whisper adds `suspect`, which is true
+    where the hypothesis looks invented.
 
     \b
     Example:
       shardtool transcribe shards/ --layer heard/
+      shardtool transcribe shards/ --model openai/whisper-small --fill
       shardtool transcribe shards/ --server ws://127.0.0.1:10086 |
         shardtool pack - --where 'cer<0.2' -o clean/
     """
@@ -46,6 +51,7 @@ def command(
     from shardtool.base.errors import ShardtoolError
 
     sending = options.take(given, "rate", "realtime", "timeout", "retries")
+    running = options.take(given, "language", "device", "batch_size")
     judging = options.take(given, "nbest", "fill", "allow_misfit")
     with output.printing_rows(not layer and out in (None, "-")):
         storing.check(out, layer, given)
@@ -54,13 +60,14 @@ def command(
         if layer:
             judging |= {"overwrite": overwrite, "told": totals.add}
             with output.progress_bar("hearing"):
-                recogniser = _recogniser(model, server, sending)
+                recogniser = _recogniser(model, server, sending, running)
                 summary = transcribe_to_layer(dataset, recogniser, layer, **judging)
             output.summarise(*_summary(totals) if totals.samples else ())
             storing.summarise(summary, layer)
             return
         with output.reading(dataset, "hearing", prints=not out), output.destination(out) as file:
-            for result in transcribe(dataset, _recogniser(model, server, sending), **judging):
+            recogniser = _recogniser(model, server, sending, running)
+            for result in transcribe(dataset, recogniser, **judging):
                 totals.add(result)
                 output.write_lines([result.row()], file)
                 file.flush()
@@ -75,20 +82,23 @@ def command(
         raise ShardtoolError(cause, remedy=remedy)
 
 
-def _recogniser(model: str | None, server: str | None, given: dict[str, Any]) -> "Recogniser":
-    settings = {name: value for name, value in given.items() if options.typed([name])}
+def _recogniser(
+    model: str | None, server: str | None, sending: dict[str, Any], running: dict[str, Any]
+) -> "Recogniser":
+    settings = {name: value for name, value in sending.items() if options.typed([name])}
     if server is not None:
         if model is not None:
             raise click.UsageError("give --model or --server, not both: a server has its own model")
+        if typed := options.typed(running):
+            raise click.UsageError(f"{typed[0]} does not apply with --server")
         from shardtool.asr.client import Client
 
         return Client(server, **settings)
     if settings:
         raise click.UsageError(f"--{next(iter(settings))} applies only with --server")
-    from shardtool.asr.pretrained import Pretrained
-    from shardtool.asr.recogniser import InProcess
+    from shardtool.asr.models import load_recogniser
 
-    return InProcess(Pretrained(model))
+    return load_recogniser(model, **running)
 
 
 def _summary(totals: "Totals") -> Iterator[str]:
@@ -106,7 +116,8 @@ def _summary(totals: "Totals") -> Iterator[str]:
         rates = f"WER {words.rate:.2%}, CER {characters.rate:.2%}"
         parts.append(f"{rates} over {counted(words.length, 'word(s)')}")
     untold = totals.samples - totals.scored - totals.filled - totals.failed
-    counts = {"without text": untold, "filled": totals.filled, "failed": totals.failed}
+    counts = {"without text": untold, "filled": totals.filled}
+    counts |= {"suspect": totals.suspect, "failed": totals.failed}
     parts += [f"{count:,} {what}" for what, count in counts.items() if count]
     yield "; ".join(parts)
     if latencies := totals.latencies():

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from threading import Event
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import msgspec
 import numpy as np
@@ -42,6 +42,13 @@ class Acoustic(Protocol):
         """Shaped (frames, tokens). Frame `n` starts at sample `n * hop`."""
 
 
+@runtime_checkable
+class Batching(Protocol):
+    """An acoustic model that can also hear several clips at once."""
+
+    def batch_probabilities(self, waveforms: Sequence[Floats]) -> list[Floats]: ...
+
+
 def recognise(
     model: Acoustic,
     waveform: Floats,
@@ -49,10 +56,12 @@ def recognise(
     start: int = 0,
     stop: Event | None = None,
     peaks: list[float] | None = None,
+    probabilities: Floats | None = None,
 ) -> list[Hypothesis]:
     """The best sentences for mono audio. Word times count from `start` frames before it.
 
     `peaks` gets the highest probability of each frame in which that is not the blank's.
+    `probabilities` are those of the whole clip, if the model has given them already.
     """
 
     def noted(window: Floats) -> Floats:
@@ -60,7 +69,8 @@ def recognise(
             peaks.extend(window.max(axis=1)[window.argmax(axis=1) != model.blank].tolist())
         return window
 
-    frames = chain.from_iterable(map(noted, _windows(model, waveform, stop or Event())))
+    heard = _windows(model, waveform, stop or Event()) if probabilities is None else [probabilities]
+    frames = chain.from_iterable(map(noted, heard))
     frame_ms = 1000 * model.hop / model.sample_rate
     return best_sentences(frames, model.pieces, model.blank, nbest, frame_ms, start)
 

@@ -13,7 +13,7 @@ from ..base.errors import ShardtoolError, UsageError, import_extra
 from ..dsp.framing import Floats
 from . import protocol
 from .protocol import RecognitionError
-from .recogniser import Heard
+from .recogniser import Heard, Speech
 
 import_extra("websockets", "asr", "--server")
 
@@ -28,6 +28,8 @@ LONGEST_RETRY_SECONDS = 8
 
 class Client:
     """Sends each clip over a connection of its own. Several threads may use it at once."""
+
+    batch_size, max_nbest = 1, protocol.MAX_NBEST
 
     def __init__(
         self,
@@ -56,7 +58,10 @@ class Client:
         self._retries = retries
         self._has_connected = False
 
-    def hear(self, waveform: Floats, nbest: int, stop: Event) -> Heard:
+    def hear(self, batch: Sequence[Speech], nbest: int, stop: Event) -> list[Heard]:
+        return [self._hear(speech.waveform, nbest, stop) for speech in batch]
+
+    def _hear(self, waveform: Floats, nbest: int, stop: Event) -> Heard:
         # Resampled and float audio may pass full scale, and clipping would distort it.
         scale = protocol.FULL_SCALE / np.abs(waveform).max(initial=1)
         pcm = np.minimum(np.rint(waveform * scale), protocol.FULL_SCALE - 1).astype(protocol.PCM)

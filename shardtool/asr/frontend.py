@@ -6,6 +6,7 @@ it is in the cache. The result differs by rounding alone.
 """
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -23,6 +24,28 @@ def speed_up(model: nn.Module, probe: Tensor) -> None:
             base.feature_extractor = ours
     except (AttributeError, RuntimeError, TypeError):
         pass  # Another architecture, which runs as it is.
+
+
+def detach(model: nn.Module) -> "ClipByClip | None":
+    """Take any such front end out of the model, which then takes its output in place of audio."""
+    base: Any = getattr(model, "base_model", None)
+    if not hasattr(base, "feature_extractor"):
+        return None
+    layers, base.feature_extractor = base.feature_extractor, nn.Identity()
+    return ClipByClip(layers)
+
+
+class ClipByClip(nn.Module):
+    """A front end may normalise over time and takes no mask, so it must not be given padding."""
+
+    def __init__(self, layers: nn.Module) -> None:
+        super().__init__()
+        self.layers = layers
+
+    def forward(self, batch: Tensor, lengths: Iterable[int]) -> Tensor:
+        """From (clips, samples) to (clips, channels, frames)."""
+        clips = [self.layers(row[None, :n])[0].T for row, n in zip(batch, lengths, strict=True)]
+        return nn.utils.rnn.pad_sequence(clips, batch_first=True).transpose(1, 2)
 
 
 class Frontend(nn.Module):

@@ -1,45 +1,47 @@
-"""Any CTC model of Hugging Face's transformers, as an acoustic model on the CPU."""
+"""Any CTC model of Hugging Face's transformers, as an acoustic model."""
 
-import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
-from ..base.errors import ShardtoolError, import_extra
-from ..base.tasks import keep_heap
+from ..base.errors import ShardtoolError
 from ..dsp.framing import Floats
-from .protocol import RecognitionError
-
-DEFAULT_MODEL = "facebook/wav2vec2-base-960h"
+from .loading import CHOOSE, DEFAULT_MODEL, Device, is_whisper, load
+from .recogniser import require_finite
 
 _SHORTEST_SECONDS = 0.16
 """Less is padded, as it may not fill a frame. It is a whole number of every usual hop."""
 
-_CHOOSE = f"give --model the name or folder of a CTC model, such as {DEFAULT_MODEL}"
+
+class WhisperRefusedError(ShardtoolError):
+    def __init__(self, model: str) -> None:
+        cause = "this needs a CTC model, and Whisper works only with `transcribe --model`"
+        super().__init__(cause, path=model, remedy=CHOOSE)
+        self.model = model
 
 
 class Pretrained:
-    """Loads a model by its name on the hub, or from a folder. No code that comes with it is run.
+    """Loads a model by its name on the hub, or from a folder. No code that comes with it is run."""
 
-    This sets torch to one thread: a clip to each core is faster than every core to one clip.
-    """
-
-    def __init__(self, name: str | None = None) -> None:
+    def __init__(self, name: str | None = None, device: str = "cpu") -> None:
         self.name = name = name or DEFAULT_MODEL
-        self._torch = torch = import_extra("torch", "asr", "running a model")
-        from .frontend import speed_up
+        self._device = Device(device)
+        import torch
 
-        torch.set_num_threads(1)
-        keep_heap()
-        self._model, self._features, tokenizer = _load(name)
+        from .frontend import detach, speed_up
+
+        if is_whisper(name):
+            raise WhisperRefusedError(name)
+        self._model, self._features, tokenizer = load(name, "AutoModelForCTC", self._device)
         self.sample_rate: int = self._features.sampling_rate
         self._shortest = round(_SHORTEST_SECONDS * self.sample_rate)
         probe = np.random.default_rng(0).normal(0, 0.1, 2 * self._shortest).astype(np.float32)
         with torch.no_grad():
-            speed_up(self._model, torch.from_numpy(probe)[None])
+            if self._device.is_cpu:
+                speed_up(self._model, torch.from_numpy(probe)[None])
+            self._frontend = detach(self._model)
             for module in list(self._model.modules()):
                 # Or the weights would be normalised again for every clip.
                 if torch.nn.utils.parametrize.is_parametrized(module, "weight"):
@@ -49,61 +51,45 @@ class Pretrained:
         self.hop = self._shortest // (frames - len(self.probabilities(probe[: self._shortest])))
         self.blank: int = tokenizer.pad_token_id
         if self.blank is None or self.blank >= tokens:
-            raise ShardtoolError("the model has no blank token", path=name, remedy=_CHOOSE)
+            raise ShardtoolError("the model has no blank token", path=name, remedy=CHOOSE)
         self.pieces: Sequence[str] = _pieces(tokenizer, tokens)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A cluster's worker loads it for itself, once."""
-        return _kept, (self.name,)
+        return _kept, (self.name, self._device.name)
 
     def probabilities(self, waveform: Floats) -> Floats:
-        waveform = np.pad(waveform, (0, max(0, self._shortest - len(waveform))))
-        inputs = self._features(waveform, sampling_rate=self.sample_rate, return_tensors="pt")
-        with self._torch.inference_mode():
-            found: Floats = self._model(**inputs).logits[0].softmax(dim=-1).numpy()
-        if not np.isfinite(found).all():
-            raise RecognitionError("the model gave numbers that are not finite")
+        found: Floats = self._run([waveform])[0]
         return found
+
+    def batch_probabilities(self, waveforms: Sequence[Floats]) -> list[Floats]:
+        # With whole hops, it is known how many of the frames are padding.
+        lengths = [max(self._shortest, len(w) + -len(w) % self.hop) for w in waveforms]
+        found = self._run([_padded(w, n) for w, n in zip(waveforms, lengths, strict=True)])
+        padding = [(max(lengths) - length) // self.hop for length in lengths]
+        return [frames[: len(frames) - n] for frames, n in zip(found, padding, strict=True)]
+
+    def _run(self, waveforms: Sequence[Floats]) -> Floats:
+        """Shaped (clips, frames of the longest, tokens)."""
+        waveforms = [_padded(waveform, self._shortest) for waveform in waveforms]
+        masked = {"padding": True, "return_attention_mask": True} if len(waveforms) > 1 else {}
+        inputs = self._features(
+            waveforms, sampling_rate=self.sample_rate, return_tensors="pt", **masked
+        )
+        with self._device.running():
+            inputs = inputs.to(self._device.name)
+            if self._frontend is not None:
+                inputs["input_values"] = self._frontend(inputs.input_values, map(len, waveforms))
+            return require_finite(self._model(**inputs).logits.softmax(dim=-1).cpu().numpy())
 
 
 @lru_cache(maxsize=1)
-def _kept(name: str) -> Pretrained:
-    return Pretrained(name)
+def _kept(name: str, device: str) -> Pretrained:
+    return Pretrained(name, device)
 
 
-def _load(name: str) -> tuple[Any, Any, Any]:
-    transformers = import_extra("transformers", "asr", "running a model")
-    if name.startswith((".", "/")) and not os.path.isdir(name):
-        raise ShardtoolError("no such folder", path=name, remedy=_CHOOSE)
-    safely = {"trust_remote_code": False}
-    try:
-        with _silenced(transformers.logging):
-            model, loading = transformers.AutoModelForCTC.from_pretrained(
-                name, dtype="float32", output_loading_info=True, **safely
-            )
-            # Only training uses the mask's embedding. Anything else missing would be random.
-            if missing := sorted(k for k in loading["missing_keys"] if "masked_spec" not in k):
-                raise ValueError(f"it has no trained {missing[0]}")
-            features = transformers.AutoFeatureExtractor.from_pretrained(name, **safely)
-            tokenizer = transformers.AutoTokenizer.from_pretrained(name, **safely)
-    except Exception as error:  # The hub, safetensors and each architecture raise their own.
-        reason = str(error).strip().partition("\n")[0].rstrip(".")
-        cause = f"cannot load the model: {reason}"
-        raise ShardtoolError(cause, path=name, remedy=_CHOOSE) from None
-    return model.eval(), features, tokenizer
-
-
-@contextmanager
-def _silenced(logging: Any) -> Iterator[None]:
-    verbosity, had_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
-    logging.set_verbosity_error()
-    logging.disable_progress_bar()
-    try:
-        yield
-    finally:
-        logging.set_verbosity(verbosity)
-        if had_bars:
-            logging.enable_progress_bar()
+def _padded(waveform: Floats, length: int) -> Floats:
+    return np.pad(waveform, (0, max(0, length - len(waveform))))
 
 
 def _pieces(tokenizer: Any, count: int) -> list[str]:

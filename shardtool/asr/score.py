@@ -56,6 +56,11 @@ def _errors(text: Sequence[str], hypothesis: Sequence[str]) -> Errors:
     return Errors(_levenshtein.distance(text, hypothesis), len(text))
 
 
+def differ_in_numerals(text: str, hypothesis: str) -> bool:
+    """Whisper writes `42` for `forty two`, so that the error rate says little about its fit."""
+    return any(map(str.isdigit, hypothesis)) and not any(map(str.isdigit, text))
+
+
 class Fit:
     """Refuses when most samples of one language or script are recognised poorly.
 

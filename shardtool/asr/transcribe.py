@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from itertools import chain
 from threading import Event
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -11,13 +12,13 @@ import numpy as np
 from ..base.errors import DataError, UsageError
 from ..base.report import Note
 from ..base.tasks import advance, errors_last, thread_map
+from ..core.meta import language_in
 from ..core.sample import Sample, to_row
 from ..dataset import Dataset, Source
-from ..dsp.framing import Floats
 from ..engine.chunk import Chunk, Needs, Place, Stage, flattened
 from .protocol import MAX_NBEST, RecognitionError
-from .recogniser import Recogniser
-from .score import Fit, Score, score
+from .recogniser import Heard, Recogniser, Speech
+from .score import Fit, Score, differ_in_numerals, score
 
 if TYPE_CHECKING:
     from ..sinks.tars.summary import PackSummary
@@ -27,13 +28,13 @@ FAILURES_IN_A_ROW = 10
 
 WORST_KEPT = 5
 
-_ADDED = ("hypothesis", "wer", "cer", "nbest", "latency", "error")
+_ADDED = ("hypothesis", "wer", "cer", "nbest", "latency", "detected_language", "suspect", "error")
 """What a run tells of a sample. Read again, rows have these as metadata."""
 
 
 class _Clip(NamedTuple):
     sample: Sample
-    waveform: Floats
+    speech: Speech
 
 
 class Transcription(NamedTuple):
@@ -47,6 +48,9 @@ class Transcription(NamedTuple):
     error: str | None = None
     filled: bool = False
     confidence: float | None = None
+    detected_language: str | None = None
+    suspect: bool | None = None
+    """From Whisper, whether the hypothesis looks invented."""
 
     def row(self) -> bytes:
         """The sample's manifest row, with what applies of the rest."""
@@ -62,6 +66,8 @@ class Transcription(NamedTuple):
             "latency": self.latency and round(self.latency, 4),
             "filled": self.filled or None,
             "confidence": self.confidence and round(self.confidence, 4),
+            "detected_language": self.detected_language,
+            "suspect": self.suspect,
             "error": self.error,
         }
         return {name: value for name, value in added.items() if value is not None}
@@ -111,6 +117,8 @@ def _stages(
 ) -> list[Stage]:
     if not 1 <= nbest <= MAX_NBEST:
         raise UsageError(f"--nbest must be from 1 to {MAX_NBEST}, not {nbest}")
+    if nbest > recogniser.max_nbest:
+        raise UsageError("--nbest does not apply to this model, which gives one hypothesis")
     if dataset.workers.executor is None:  # Threads share one model.
         hear = _Hear(recogniser, nbest, fill, dataset.workers.jobs, Place.COORDINATOR)
     else:
@@ -144,7 +152,8 @@ class _Hear(Stage):
         hear = partial(_hear, self.recogniser, self.nbest, self.fill, stop)
         try:
             with errors_last(_clip(item, rate) for item in flattened(chunks)) as clips:
-                for result in thread_map(hear, clips, self.threads):
+                batches = _batches(clips, self.recogniser.batch_size)
+                for result in chain.from_iterable(thread_map(hear, batches, self.threads)):
                     advance(isinstance(result, Transcription))
                     yield Chunk([result])
         finally:
@@ -165,7 +174,7 @@ class Judge(Stage):
             if not isinstance(result, Transcription):
                 yield Chunk([result])
                 continue
-            self._add(result.sample, _cer(result) if result.score else None, result.confidence)
+            self._add(result.sample, result.added())
             yield Chunk([result])
             failures = 0 if result.error is None else failures + 1
             if failures == FAILURES_IN_A_ROW:
@@ -175,12 +184,14 @@ class Judge(Stage):
 
     def recall(self, sample: Sample) -> None:
         """Of an earlier run, which must not pass where it would have failed in one go."""
-        meta = sample.meta or {}
-        self._add(sample, meta.get("cer"), meta.get("confidence"))
+        self._add(sample, sample.meta or {})
 
-    def _add(self, sample: Sample, cer: float | None, confidence: float | None) -> None:
-        if not self.allows_misfit:
-            self.fit.add(sample, cer, confidence)
+    def _add(self, sample: Sample, results: dict[str, Any]) -> None:
+        if self.allows_misfit:
+            return
+        cer = results.get("cer")
+        if cer is None or not differ_in_numerals(sample.text or "", results.get("hypothesis", "")):
+            self.fit.add(sample, cer, results.get("confidence"))
 
 
 class _Store(Stage):
@@ -208,26 +219,56 @@ def _clip(item: Any, rate: int) -> Any:
     try:
         if item.audio_field is None:
             raise DataError("the sample has no audio", remedy="pass over such with --skip-bad")
-        return _Clip(item, item.waveform(rate))
+        return _Clip(item, Speech(item.waveform(rate), language_in(item.meta)))
     except DataError as error:
         return item.locate(error)
     finally:
         item.release()
 
 
-def _hear(recogniser: Recogniser, nbest: int, fill: bool, stop: Event, clip: Any) -> Any:
-    if not isinstance(clip, _Clip):
-        return clip
-    sample, waveform = clip
+def _batches(items: Iterable[Any], size: int) -> Iterator[list[Any]]:
+    """Runs of `size` clips, with the notes and problems among them."""
+    batch, clips = [], 0
+    for item in items:
+        batch.append(item)
+        clips += isinstance(item, _Clip)
+        if clips in (0, size):
+            yield batch
+            batch, clips = [], 0
+    if batch:
+        yield batch
+
+
+def _hear(
+    recogniser: Recogniser, nbest: int, fill: bool, stop: Event, batch: list[Any]
+) -> list[Any]:
+    clips = [item for item in batch if isinstance(item, _Clip)]
     try:
-        sentences, latency, confidence = recogniser.hear(waveform, nbest, stop)
+        heard = iter(recogniser.hear([clip.speech for clip in clips], nbest, stop))
     except RecognitionError as error:
-        return Transcription(sample, error=str(error))
-    best = sentences[0]
-    result = Transcription(sample, best, nbest=sentences if nbest > 1 else None, latency=latency)
+        if len(batch) == 1:
+            return [Transcription(clips[0].sample, error=str(error))]
+        # One clip must not fail the rest of its batch.
+        return [_hear(recogniser, nbest, fill, stop, [item])[0] for item in batch]
+    return [
+        _result(item.sample, next(heard), nbest, fill) if isinstance(item, _Clip) else item
+        for item in batch
+    ]
+
+
+def _result(sample: Sample, heard: Heard, nbest: int, fill: bool) -> Transcription:
+    best = heard.sentences[0]
+    result = Transcription(
+        sample,
+        best,
+        nbest=heard.sentences if nbest > 1 else None,
+        latency=heard.latency,
+        detected_language=heard.detected_language,
+        suspect=heard.suspect,
+    )
     if fill and best and not sample.text:
         sample.set_text(best)
-        return result._replace(filled=True, confidence=confidence)
+        return result._replace(filled=True, confidence=heard.confidence)
     return result if sample.text is None else result._replace(score=score(sample.text, best))
 
 
@@ -235,7 +276,7 @@ class Totals:
     """What a run came to."""
 
     def __init__(self) -> None:
-        self.samples = self.scored = self.filled = self.failed = 0
+        self.samples = self.scored = self.filled = self.suspect = self.failed = 0
         self.seconds = 0.0
         self.score = Score()
         self.worst: list[Transcription] = []
@@ -246,6 +287,7 @@ class Totals:
         self.samples += 1
         self.seconds += result.sample.duration or 0
         self.filled += result.filled
+        self.suspect += bool(result.suspect)
         self.failed += result.error is not None
         if result.latency is not None:
             self._latencies.append(result.latency)

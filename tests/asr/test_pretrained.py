@@ -16,6 +16,7 @@ from shardtool.asr.pretrained import Pretrained
 from shardtool.asr.score import score
 from shardtool.base.errors import ShardtoolError
 from tests.asr.standin import RATE, best, converse, server
+from tests.conftest import ROOT
 from tests.helpers import json_lines, run
 
 transformers = pytest.importorskip("transformers")
@@ -77,12 +78,28 @@ def test_a_folder_gives_what_transformers_gives(family, settings, hop, is_rearra
     made, features = save_tiny(family, **settings)
     ours = Pretrained("tiny")
     assert (ours.hop, ours.blank, ours.pieces) == (hop, 4, ["a", " ", "b", "", ""])
-    assert any(type(m).__name__ == "Frontend" for m in ours._model.modules()) == is_rearranged
+    assert ("(layers): Frontend" in repr(ours._frontend)) == is_rearranged
     for length in 2560, 20_559, 20_560, 20_879, 20_880, 50_001:
         waveform = np.random.default_rng(length).normal(0.05, 0.1, length).astype(np.float32)
         inputs = features(waveform, sampling_rate=RATE, return_tensors="pt")
         expected = made(**inputs).logits[0].softmax(-1).detach()
         np.testing.assert_allclose(ours.probabilities(waveform), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("family", "settings"), [("Wav2Vec2", SMALL), ("Hubert", SMALL), ("Wav2Vec2Bert", {})]
+)
+def test_a_clip_in_a_batch_does_not_hear_the_padding(family, settings):
+    save_tiny(family, **settings)
+    ours, random = Pretrained("tiny", "cpu"), np.random.default_rng(0)
+    clips = [random.normal(0.05, 0.1, n).astype(np.float32) for n in (9600, 100, 32_000, 3520)]
+    for clip, found in zip(clips, ours.batch_probabilities(clips), strict=True):
+        np.testing.assert_allclose(found, ours.probabilities(clip), atol=1e-4)
+
+
+def test_batches_give_the_rows_of_single_clips(model):
+    source = ["transcribe", ROOT / "sample_data/pairs", "--limit", 5]
+    assert run(*source, "--batch-size", 3).stdout == run(*source).stdout
 
 
 def test_what_is_no_ctc_model_is_refused(tmp_path):

@@ -1,16 +1,19 @@
 """`transcribe` in process against the transformers pipeline, with the same model and clips.
 
 `python -m tests.benchmarks.scenarios.transcribing SOURCE` compares the CPU time and error rate of
-each way to run the model instead, on one thread. It needs speech with true transcripts.
+each way to run the model instead, on one thread. It needs speech with true transcripts, in clips of
+at most 30 s.
 """
 
 import sys
 import time
 from pathlib import Path
+from threading import Event
 
 from ..harness import Race, call, shardtool
 
 MODEL = "facebook/wav2vec2-base-960h"
+WHISPER = "openai/whisper-tiny"
 CLIPS = 40
 
 
@@ -21,10 +24,10 @@ def races(bench):
     yield Race(f"`transcribe`, {CLIPS} long clips", ours, "transformers pipeline", peer, 1)
 
 
-def _pipeline():
+def _pipeline(model=MODEL):
     from transformers import pipeline
 
-    return pipeline("automatic-speech-recognition", MODEL, device="cpu")
+    return pipeline("automatic-speech-recognition", model, device="cpu")
 
 
 def transcribe_with_pipeline(corpus):
@@ -42,7 +45,9 @@ def compare_variants(*sources):
     from shardtool import Dataset
     from shardtool.asr.acoustic import recognise
     from shardtool.asr.pretrained import Pretrained
+    from shardtool.asr.recogniser import Speech
     from shardtool.asr.score import Score, score
+    from shardtool.asr.whisper import Whisper
     from shardtool.audio.convert import resample
     from shardtool.audio.decode import decode
 
@@ -59,6 +64,11 @@ def compare_variants(*sources):
         print(f"{name}: {seconds:.1f} s of CPU, WER {total.words.rate:.2%} ({edits} of {length})")
 
     torch.set_num_threads(1)
+    peer, whisper = _pipeline(WHISPER), Whisper(WHISPER)
+    report("Whisper, pipeline", lambda: (peer(clip)["text"] for clip in clips))
+    report("Whisper, greedy pipeline", lambda: (peer(c, num_beams=1)["text"] for c in clips))
+    heard = (whisper.hear([Speech(clip)], 1, Event())[0] for clip in clips)
+    report("Whisper, shardtool", lambda: (result.sentences[0] for result in heard))
     peer = _pipeline()
     report("pipeline", lambda: (peer(clip)["text"] for clip in clips))
     report("pipeline, batches by length", lambda: (r["text"] for r in peer(clips, batch_size=4)))
