@@ -180,3 +180,16 @@ def test_what_cannot_be_done_is_refused(options, cause):
     write_files("in", {"a.wav": audio(40000), "a.txt": "words"})
     assert cause in run("segment", "in", *options, status=2).stderr
     assert len(segmented("in", "--window", 1, "--no-text")) == 3
+
+
+def test_paired_audio_of_other_rates_is_not_cut():
+    write_files("in", {"a.clean.wav": audio(16000, 8000), "a.noisy.wav": audio(32000)})
+    assert "no cut fits both" in run("segment", "in", "--window", 1, status=1).stderr
+
+
+def test_clips_of_clips_name_the_recording_and_their_times_in_it():
+    lists = {"wav.scp": "rec rec.wav\n", "segments": "u1 rec 1 3\nu2 rec 3 5\n"}
+    write_files("in", lists | {"rec.wav": audio(80000)})
+    run("pack", "-", "-o", "clips", stdin=run("segment", "in", "--window", 2).stdout)
+    found = [row["meta"] for row in segmented("clips", "--window", 1)]
+    assert [(m["recording"], m["start"]) for m in found] == [("rec", n) for n in (1, 2, 3, 4)]

@@ -12,7 +12,7 @@ from ..base.tasks import advance
 from ..core.sample import Sample
 from ..sources.timed import shared_meta
 from ..stages.pieces import Listen, Piece, of_recordings
-from ..stages.segment import Cutting
+from ..stages.segment import NO_CLIP, Cutting
 from . import pretrained
 from .acoustic import Acoustic
 from .alignment import Alignment, heard_words
@@ -58,3 +58,5 @@ class CutAtSentences(Cutting):
             example = f"{whole.key} ({clip.text:.40})"
             yield Note(f"sentence(s) left out as {why}", example, matters=True)
         self._count(whole, "outside the text", rest)
+        if rest == whole.num_samples:
+            yield Note(NO_CLIP, whole.key, matters=True)

@@ -17,17 +17,21 @@ import_extra("rapidfuzz", "asr", "--align")
 from rapidfuzz.distance import Indel, Levenshtein  # noqa: E402
 
 _TOKEN = re.compile(rf"[{UNSPACED}][^\s\w]*|[^\s{UNSPACED}]+")
-_SENTENCE_END = re.compile(r"[.!?\u2026\u3002\uff01\uff1f\u061f\u0964]\W*$|\n\s*\n")
-_ABBREVIATION = re.compile(r"\W*(Mrs?|Ms|Dr|St|Prof|[A-HJ-Z])\.\s*")
+_OPENING = re.compile(r"(?<=\s)[\u2014\u2013\u00ab]\s*$|[\u201c\u2018\u300c\u300e\uff08]+$")
+_PARAGRAPH_END = re.compile(r"\n\s*\n")
+_SENTENCE_END = re.compile(r"[.!?\u2026\u3002\uff01\uff1f\u061f\u0964]\W*$")
+_ABBREVIATION = re.compile(r"\W*(Mrs?|Ms|Dr|St|Prof|Capt|Col|Gen|Rev|[A-HJ-Z])\.\s*")
 
 _SURE_LETTERS = 5  # A shorter word that agrees alone may do so by chance.
 _SURE_RUN = 6
 _MOST_PAIRS = 400_000_000  # Of words in a stretch, at a bit each.
+_FEW_WORDS = 2  # So many that the text lacks may be a sign that is read out.
 _REACH = 3  # Words on each side of where a cut is expected.
 
 # In seconds:
 _MARGIN = 0.25
 _CLEAR_PAUSE = 0.6
+_LONGEST_JOINED_GAP = 2.0
 _COST_OF_A_WORD = 0.1
 _WORTH_OF_A_COMMA = 0.3
 
@@ -84,7 +88,8 @@ class Alignment:
         """In the text, of each place that is not within a written word."""
         for token in _TOKEN.finditer(text):
             if found := words(fold(token[0])):
-                self._offsets[len(self._words)] = token.start()
+                opening = _OPENING.search(text, max(token.start() - 8, 0), token.start())
+                self._offsets[len(self._words)] = (opening or token).start()
                 self._words += found
         self._offsets |= {0: 0, len(self._words): len(text)}
         self._before: list[int] = []
@@ -99,13 +104,15 @@ class Alignment:
         for first, last in self._sentences():
             if joined and self._length(first, last) > 0 < (earlier := self._length(*joined[-1])):
                 is_short = min(earlier, self._length(first, last)) < least
-                first = joined.pop()[0] if is_short else first
+                gap = self._length(joined[-1][0], last) - earlier - self._length(first, last)
+                is_near = gap <= _LONGEST_JOINED_GAP and self._after[first] == self._before[first]
+                first = joined.pop()[0] if is_short and is_near else first
             joined.append((first, last))
         for first, last in joined:
             while self._length(first, last) > most and (cut := self._cut(first, last, least, most)):
-                yield self._clip(first, cut)
+                yield self._clip(first, cut, least)
                 first = cut
-            yield self._clip(first, last)
+            yield self._clip(first, last, least)
 
     def _place_all(self) -> None:
         numbers: dict[str, int] = {}
@@ -121,7 +128,7 @@ class Alignment:
 
     def _place_between(self, first: int, last: int, low: int, high: int) -> None:
         """The places `first` to `last`, whose words are unlike the heard words `low` to `high`."""
-        if first == last:
+        if first == last and (high - low > _FEW_WORDS or first in (0, len(self._words))):
             self._before.append(low)
             self._after.append(high)
             return
@@ -131,7 +138,7 @@ class Alignment:
             high = min(high, low + 2 * (last - first))
         count = low
         for place in range(first, last + 1):
-            expected = low + round((high - low) * (place - first) / (last - first))
+            expected = low + round((high - low) * (place - first) / max(last - first, 1))
             near = range(max(count, expected - _REACH), min(high, expected + _REACH) + 1)
             worth = {n: self._pause(n) - _COST_OF_A_WORD * abs(n - expected) for n in near}
             count = max(worth, key=worth.__getitem__, default=count)
@@ -145,11 +152,13 @@ class Alignment:
         return min(self._heard[count].start - self._heard[count - 1].end, _CLEAR_PAUSE)
 
     def _sentences(self) -> Iterator[tuple[int, int]]:
-        ends = [0]
+        ends, has_capitals = [0], not self._text.islower()
         for (_, start), (place, stop) in pairwise(self._offsets.items()):
             written = self._text[start:stop]
             is_end = _SENTENCE_END.search(written) and not _ABBREVIATION.fullmatch(written)
-            if is_end or place == len(self._words) or self._after[place] > self._before[place] + 1:
+            goes_on = has_capitals and self._text[stop : stop + 1].islower()
+            is_apart = _PARAGRAPH_END.search(written) or self._after[place] > self._before[place]
+            if (is_end and not goes_on) or is_apart or place == len(self._words):
                 ends.append(place)
         return pairwise(ends)
 
@@ -162,24 +171,26 @@ class Alignment:
                 end = self._offsets[place]
                 has_comma = not self._text[max(end - 3, 0) : end].rstrip()[-1:].isalnum()
                 worth[place] = self._pause(self._after[place]) + _WORTH_OF_A_COMMA * has_comma
-        return max(worth, key=worth.__getitem__, default=None)
+        return max(reversed(worth), key=worth.__getitem__, default=None)
 
-    def _times(self, first: int, last: int) -> tuple[float, float]:
-        """With margins, which reach at most halfway to the next word."""
+    def _times(self, first: int, last: int, least: float = 0) -> tuple[float, float]:
+        """With margins, wider if it is short, which reach at most halfway to the next word."""
         heard, low, high = self._heard, self._after[first], self._before[last]
         if low >= high:
             return 0, 0
         earliest = (heard[low - 1].end + heard[low].start) / 2 if low else 0
         is_last = high == len(heard)
         latest = self._duration if is_last else (heard[high - 1].end + heard[high].start) / 2
-        return max(heard[low].start - _MARGIN, earliest), min(heard[high - 1].end + _MARGIN, latest)
+        start, end = heard[low].start - _MARGIN, heard[high - 1].end + _MARGIN
+        start = max(min(start, (start + end - least) / 2, latest - least), earliest)
+        return start, min(max(end, start + least), latest)
 
     def _length(self, first: int, last: int) -> float:
         start, end = self._times(first, last)
         return end - start
 
-    def _clip(self, first: int, last: int) -> Clip:
+    def _clip(self, first: int, last: int, least: float) -> Clip:
         written = self._text[self._offsets[first] : self._offsets[last]]
         said = " ".join(each.word for each in self._heard[self._after[first] : self._before[last]])
         score = Levenshtein.normalized_similarity(" ".join(self._words[first:last]), said)
-        return Clip(" ".join(written.split()), *self._times(first, last), round(score, 3))
+        return Clip(" ".join(written.split()), *self._times(first, last, least), round(score, 3))

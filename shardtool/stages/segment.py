@@ -1,7 +1,9 @@
 """Recordings as clips: by voice activity, in even windows, or by joining cues."""
 
+import os
 import re
 from collections.abc import Iterable, Iterator
+from copy import copy
 from typing import Any
 
 import msgspec
@@ -22,11 +24,22 @@ from ..sources.corpus import name_part
 from ..sources.timed import shared_meta
 from .pieces import Listen, Piece, of_recordings, part_of
 
+NO_CLIP = "recording(s) gave no clip"
+
 _LONGEST_CUE_GAP = 1.0  # Seconds. A longer one may hold words that no cue has.
 
 
 def _span(sample: Sample) -> Span:
     return within(sample.fields[sample.field_name(None)], 0, sample.num_samples or 0)
+
+
+def _origin(sample: Sample) -> tuple[Any, float]:
+    """The recording that it is from, and the second of that at which its file begins."""
+    meta, audio = sample.meta or {}, sample.fields[sample.field_name(None)]
+    if "recording" in meta and isinstance(start := meta.get("start"), int | float):
+        return meta["recording"], start - _span(sample)[0] / (sample.sample_rate or 1)
+    file = audio.span and (audio.member or audio.path or audio.command)
+    return os.path.splitext(os.path.basename(file))[0] if file else sample.key, 0
 
 
 class Recordings(Stage):
@@ -47,7 +60,12 @@ class Recordings(Stage):
         if self.way == "align" and not sample.text:
             raise DataError("there is no transcript to align")
         if self.way == "cues" and sample.fields[sample.field_name(None)].span is None:
-            raise UsageError("--cues is for parts of recordings, and this is a whole one")
+            cause = "--cues is for parts of recordings, and this is a whole one"
+            raise UsageError(cause, remedy="give the recordings and their timed text, unpacked")
+        for name in sample.roles.audio[1:]:
+            probe(other := Sample(key=sample.key, fields={name: copy(sample.fields[name])}))
+            if (other.sample_rate, other.num_samples) != (sample.sample_rate, sample.num_samples):
+                raise DataError("its audio fields differ in rate or length, so no cut fits both")
         if sample.fields.keys() - {*sample.roles.audio, sample.roles.text, sample.roles.meta}:
             what = "recording(s) with other fields, which their clips do not get"
             return [Note(what, sample.key, matters=True), sample]
@@ -93,9 +111,10 @@ class Cutting(Stage):
         start, stop = within(whole.fields[whole.field_name(None)], *span)
         clip.key = re.sub(r"(-ch\d+)?-{}-{}(-\d+)?$".format(*_span(whole)), "", clip.key)
         name_part(clip)
-        own = {"start": round(start / rate, 6), "end": round(stop / rate, 6)}
+        recording, shift = _origin(whole)
+        own = {"start": round(shift + start / rate, 6), "end": round(shift + stop / rate, 6)}
         clip.set_meta(
-            {"recording": whole.key} | {n: meta[n] for n in meta if n not in DIGITS} | own
+            {"recording": recording} | {n: meta[n] for n in meta if n not in DIGITS} | own
         )
         clip.set_text(text or None)
         probe(clip)
@@ -107,7 +126,7 @@ class Cutting(Stage):
         meta = shared_meta(whole, None)
         yield from (self._clip(whole, span, meta) for span in spans)
         if not spans:
-            yield Note("recording(s) gave no clip", whole.key, matters=True)
+            yield Note(NO_CLIP, whole.key, matters=True)
 
 
 class CutInPauses(Cutting):

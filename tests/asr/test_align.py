@@ -89,3 +89,30 @@ def test_no_word_is_lost_or_doubled_and_no_clips_overlap(written, said):
     assert " ".join(clip.text for clip in clips) == " ".join(written) or set(written) == {"—"}
     times = [time for clip in clips if clip.end for time in (clip.start, clip.end)]
     assert all(a <= b for a, b in pairwise([0, *times, time + 0.1]))
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        ["It was a dark night.", "\u2014 Who goes there, asked he?"],
+        ["It was a dark night.", "\u00ab Who goes there, asked he? \u00bb"],
+        ["It was a p.m. night.", "Who goes there, asked he?"],
+    ],
+)
+def test_what_opens_a_sentence_goes_with_it_and_an_abbreviation_ends_none(written):
+    assert texts(aligned(SAID[:2], " ".join(written))[0]) == written
+
+
+def test_a_short_sentence_far_from_the_next_takes_in_silence():
+    found, _ = aligned(["yes", SAID[0]], f"Yes. {FIRST}", "--max-seconds", 5, pause=6)
+    assert texts(found) == ["Yes.", FIRST] and round(found[0]["duration"], 2) == 1
+
+
+def test_a_sign_that_is_read_out_keeps_its_audio():
+    [row], _ = aligned(["about fifty per cent were there"], "About fifty % were there.")
+    assert row["duration"] > 3 and row["meta"]["score"] < 0.9
+
+
+def test_a_text_with_no_words_is_told_of():
+    found, told = aligned(SAID[:1], "* * *")
+    assert not found and "gave no clip: book" in told
