@@ -63,7 +63,7 @@ def added(
         if overwrite:
             raise UsageError("--overwrite is for a --layer")
         return dataset.run(stages)
-    from .sinks.layer import Work, write_layer
+    from .sinks.layer.write import Work, write_layer
 
     work = Work(command=command, options=described, identity=identity, stages=stages)
     return write_layer(dataset, layer, work, overwrite)

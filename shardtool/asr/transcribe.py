@@ -102,7 +102,7 @@ def transcribe_to_layer(
     told: Callable[[Transcription], object] | None = None,
 ) -> "PackSummary":
     """The same as metadata in a layer. A sample that the recogniser fails on is a bad one."""
-    from ..sinks.layer import Work, write_layer
+    from ..sinks.layer.write import Work, write_layer
 
     judge = Judge(allow_misfit)
     stages = [*_stages(dataset, recogniser, nbest, fill, judge), _Store(told)]

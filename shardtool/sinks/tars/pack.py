@@ -150,7 +150,7 @@ class _Packing:
         return summary
 
     def to_layer(self, out: Source) -> PackSummary:
-        from ..layer import Work, write_layer
+        from ..layer.write import Work, write_layer
 
         options = self._options
         options.check_for_layer()
